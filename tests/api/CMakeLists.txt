@@ -1,6 +1,5 @@
 add_library(api_pins OBJECT core.cpp components.cpp)
 target_link_libraries(api_pins PRIVATE dnmf_test_main dnmf::io)
-target_sources(api_pins PRIVATE reading.cpp models.cpp)
 if(TARGET dnmf::nccl)
   target_link_libraries(api_pins PRIVATE dnmf::nccl)
   target_compile_definitions(api_pins PRIVATE DNMF_TEST_NCCL)

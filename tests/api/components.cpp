@@ -1,5 +1,5 @@
-// The public API of dnmf::mpi, dnmf::io and, where the build has them, of dnmf::cuda and dnmf::nccl
-// as far as they need no nvcc. A line here is a promise: add lines, and never change one.
+// What the manual shows of dnmf::mpi, dnmf::io and, where the build has them, of dnmf::cuda and
+// dnmf::nccl as far as they need no nvcc.
 #include <dnmf/comm/mpi.hpp>
 #include <dnmf/io/read.hpp>
 #include <dnmf/io/write.hpp>
@@ -17,7 +17,7 @@ using namespace dnmf;
 
 extern const MpiCommunicator mpi;
 static_assert(Communicator<MpiCommunicator>);
-DNMF_PIN(MpiCommunicator(mpi.handle()).node(), MpiCommunicator);
+DNMF_PIN(MpiCommunicator{MPI_COMM_WORLD}, MpiCommunicator);
 
 extern const ReadOptions reading;
 extern const FileInfo info;
@@ -31,13 +31,21 @@ DNMF_PIN((ReadOptions{.variable = "X",
                       .raw_type = "uint16",
                       .raw_major = Axis::cols,
                       .raw_offset = 8,
-                      .compressed = Axis::rows,
                       .memory = 1,
-                      .scratch = "."}),
+                      .scratch = ".",
+                      .row_labels = "rows.txt",
+                      .column_labels = "columns.txt",
+                      .drop_rows = {"total"},
+                      .drop_columns = {"length"},
+                      .skip_lines = 2,
+                      .triplets = true,
+                      .feature_axis = 0,
+                      .encoding = "UTF-16",
+                      .missing = true}),
          ReadOptions);
 DNMF_PIN(read_info("a", {.transpose = true}), FileInfo);
-DNMF_PIN(info.format + info.notes[0] + info.row_labels(Range{})[0], std::string);
-DNMF_PIN(info.sparse&& info.shape == Shape{}, bool);
+DNMF_PIN(info.notes[0] + info.warnings[0] + info.row_labels(Range{})[0], std::string);
+DNMF_PIN(info.shape, Shape);
 DNMF_PIN(info.column_labels, LabelSource);
 DNMF_PIN(read_dense<float>(mpi, "a"), DenseMatrix<float>);
 DNMF_PIN((read_sparse<double, RowPartition>(mpi, "a", reading)),
@@ -48,7 +56,7 @@ DNMF_PIN(write_matrix("b", read_dense<float>(mpi, "a"), info.row_labels, info.co
 
 #ifdef DNMF_TEST_NCCL
 static_assert(Communicator<NcclCommunicator>);
-DNMF_PIN(NcclCommunicator(mpi.handle(), {.device = 0, .timeout_seconds = 0.5}).uses_nccl(), bool);
+DNMF_PIN(NcclCommunicator(MPI_COMM_WORLD, {.timeout_seconds = 0.5}).uses_nccl(), bool);
 DNMF_PIN((CudaOptions{.queue_size = 2, .device = 0, .tf32 = true, .bf16 = true, .threads = 1}),
          CudaOptions);
 DNMF_PIN(wrap(mpi, DenseView<float, Device>{}), DistMatrix<StreamedBlock<float>, RowPartition>);

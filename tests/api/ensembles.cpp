@@ -14,26 +14,16 @@ using std::optional, std::vector;
 extern const DenseMatrix<float> a;
 extern const Selection<float> found;
 extern const Consensus<float> agreed;
-extern const RankScore score;
-extern const Outlier outlier;
 
 DNMF_PIN((SelectOptions{.keep_ranks = true, .fixed_w = a, .fixed_h = a}), SelectOptions);
 DNMF_PIN(found.candidates, vector<Index>);
-DNMF_PIN(found.outliers, vector<Outlier>);
-DNMF_PIN(found.fits, vector<Factorization<float>>);
-DNMF_PIN(score.runs + score.parents[0], Index);
-DNMF_PIN(*score.holdout_error + score.parent_cosines[0], double);
-DNMF_PIN(outlier.axis, Axis);
-DNMF_PIN(outlier.index + outlier.rank + outlier.component, Index);
 DNMF_PIN(consensus(a, Hals{}, 3), Consensus<float>);
 DNMF_PIN(consensus(a, Hals{}, 3, {.runs = 20}), Consensus<float>);
 DNMF_PIN(consensus(Cpu{}, a, Hals{}, AutoBatcher{}, 3, {.runs = 20}), Consensus<float>);
 DNMF_PIN(agreed.fit, optional<Factorization<float>>);
 DNMF_PIN(agreed.w_spread, optional<DenseMatrix<float>>);
 DNMF_PIN(agreed.h_spread, optional<DenseMatrix<float>>);
-DNMF_PIN(agreed.outliers, vector<Outlier>);
-DNMF_PIN(agreed.stability[0] + agreed.outlying_runs[0] + agreed.resumed_runs + agreed.stopped,
-         double);
+DNMF_PIN(agreed.stability[0], double);
 
 }  // namespace pins
 

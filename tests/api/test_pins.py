@@ -1,4 +1,4 @@
-"""The Python package's public names, arguments and pickles. Add lines, and change none."""
+"""The names and arguments that the manual shows of the Python package."""
 
 import inspect
 import pickle
