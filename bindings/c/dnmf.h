@@ -65,7 +65,7 @@ typedef int (*dnmf_progress_hook)(void* user, double fraction, int64_t iteration
 typedef int (*dnmf_interrupt_hook)(void* user);
 /* NOLINTEND(modernize-use-using) */
 
-/** Such as "1.0.0". */
+/** Such as "1.1.0". */
 const char* dnmf_version(void);
 /** Why this thread's last failed call failed. It lasts until the next one fails. */
 const char* dnmf_message(void);

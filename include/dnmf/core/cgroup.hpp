@@ -11,11 +11,19 @@
 
 namespace dnmf::detail {
 
+/// A file of the kernel's, whose numbers don't follow the application's locale.
+inline std::ifstream kernel_file(const std::filesystem::path& path) {
+  std::ifstream file;
+  file.imbue(std::locale::classic());
+  file.open(path);
+  return file;
+}
+
 /// The number that a file begins with, or that follows the word `key` in it. Nothing if there is
 /// none, as where a limit reads "max".
 inline std::optional<Index> number_in(const std::filesystem::path& path,
                                       const std::string& key = "") {
-  std::ifstream file{path};
+  std::ifstream file = kernel_file(path);
   for (std::string word; word != key && file >> word;) continue;
   Index number = 0;
   return file >> number ? std::optional{number} : std::nullopt;
@@ -53,7 +61,7 @@ inline std::optional<CpuQuota> cpu_quota(const std::filesystem::path& root = "/"
   std::optional<CpuQuota> tightest;
   for (const auto& folder : cgroup_folders("cpu", root)) {
     Index time = 0, period = 0;
-    if (!(std::ifstream{folder / "cpu.max"} >> time >> period)) {
+    if (!(kernel_file(folder / "cpu.max") >> time >> period)) {
       time = number_in(folder / "cpu.cfs_quota_us").value_or(0);
       period = number_in(folder / "cpu.cfs_period_us").value_or(0);
     }

@@ -38,6 +38,9 @@ struct ModelState {
   decltype(factors) spreads{};  ///< of a consensus: each entry's interquartile range over the runs
   std::vector<std::shared_ptr<ModelState>> kept_ranks{};
   ModelColumns columns{};  ///< Its preparation is a part of run.json that `record` doesn't hold.
+  /// The typical weight of each column of H, whole on every process. It is empty if the fit had no
+  /// weights.
+  std::vector<double> column_weights{};
 
   /// Collective, if there is anything to read.
   void read_stored();
