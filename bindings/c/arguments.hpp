@@ -96,8 +96,15 @@ inline Axis label_axis(int axis) {
 }
 
 inline Axis major_axis(int order) {
-  // The Fortran module has no message of its own that every process would get.
-  if (order == -1) refuse("the columns of a Fortran array must each be contiguous");
+  // The Fortran module has no message of its own that every process would get, so it gives these.
+  if (order == -1) {
+    refuse("the columns of a Fortran array must each be contiguous: copy a strided section, or a",
+           " component such as grid%density, into an array of its own");
+  }
+  if (order == -2 || order == -3) {
+    refuse("a sparse block has fewer ", order == -2 ? "indices" : "values",
+           " than its last offset says");
+  }
   return axis_of(order, DNMF_ROW_MAJOR, DNMF_COLUMN_MAJOR,
                  "the order must be DNMF_ROW_MAJOR or DNMF_COLUMN_MAJOR");
 }

@@ -3,6 +3,8 @@
 !> Each function returns DNMF_OK or the kind of failure, and dnmf_message() then says what went wrong.
 !> Arrays bring their own types and shapes, and positions count from 1. An array that is given to a
 !> matrix is not copied, so it needs the TARGET attribute, and must outlive the datasets and sessions.
+!> Its dummy is a pointer, so that the compiler can't pass a temporary copy in its place, and is
+!> ASYNCHRONOUS, without which gfortran would pass one for a vector subscript.
 module dnmf
   use, intrinsic :: iso_c_binding
   use dnmf_c
@@ -42,18 +44,14 @@ module dnmf
     type(c_ptr), private :: it = c_null_ptr
   end type
 
-  !> An array as C wants it described. Its order is -1 if its columns are not contiguous.
-  type :: described
-    integer(c_int) :: order = DNMF_COLUMN_MAJOR, type = 0
-    integer(c_int64_t) :: rows = 0, cols = 0, leading = 0
-    type(c_ptr) :: values = c_null_ptr
-  end type
-
-  interface describe
-    module procedure describe_singles, describe_doubles, describe_list
-  end interface
   interface dnmf_matrix_dense
     module procedure dense_singles, dense_doubles
+  end interface
+  !> There is one offset more than there are lines, and each line is `width` entries long. Offsets and
+  !> indices count from 1, unless `base` is 0.
+  interface dnmf_matrix_sparse
+    module procedure sparse_i4_i4_r4, sparse_i4_i4_r8, sparse_i4_i8_r4, sparse_i4_i8_r8, &
+                     sparse_i8_i4_r4, sparse_i8_i4_r8, sparse_i8_i8_r4, sparse_i8_i8_r8
   end interface
   !> Copies this process's part of DNMF_W or DNMF_H, from a model or a session.
   interface dnmf_copy
@@ -157,7 +155,7 @@ contains
   integer function dense_singles(context, sharing, values, matrix) result(status)
     type(dnmf_context), intent(in) :: context
     integer, intent(in) :: sharing
-    real(c_float), intent(in), target :: values(:, :)
+    real(c_float), intent(in), pointer, asynchronous :: values(:, :)
     type(dnmf_matrix), intent(out) :: matrix
     status = dense(context, sharing, describe(values), matrix)
   end function
@@ -165,7 +163,7 @@ contains
   integer function dense_doubles(context, sharing, values, matrix) result(status)
     type(dnmf_context), intent(in) :: context
     integer, intent(in) :: sharing
-    real(c_double), intent(in), target :: values(:, :)
+    real(c_double), intent(in), pointer, asynchronous :: values(:, :)
     type(dnmf_matrix), intent(out) :: matrix
     status = dense(context, sharing, describe(values), matrix)
   end function
@@ -179,27 +177,123 @@ contains
                             a%values, a%leading, matrix%it)
   end function
 
-  !> There is one offset more than there are lines, and each line is `width` entries long. Offsets and
-  !> indices count from 1, unless `base` is 0.
-  integer function dnmf_matrix_sparse(context, sharing, order, width, offsets, indices, values, &
-                                      matrix, base) result(status)
+  integer function sparse_i4_i4_r4(context, sharing, order, width, offsets, indices, values, &
+                                   matrix, base) result(status)
     type(dnmf_context), intent(in) :: context
     integer, intent(in) :: sharing, order, width
-    class(*), intent(in), target :: offsets(:), indices(:), values(:)
+    integer(c_int32_t), intent(in), pointer, asynchronous :: offsets(:), indices(:)
+    real(c_float), intent(in), pointer, asynchronous :: values(:)
     type(dnmf_matrix), intent(out) :: matrix
     integer, intent(in), optional :: base
-    type(described) :: o, i, v
+    status = sparse(context, sharing, order, width, describe(offsets), describe(indices), &
+                    describe(values), matrix, base)
+  end function
+
+  integer function sparse_i4_i4_r8(context, sharing, order, width, offsets, indices, values, &
+                                   matrix, base) result(status)
+    type(dnmf_context), intent(in) :: context
+    integer, intent(in) :: sharing, order, width
+    integer(c_int32_t), intent(in), pointer, asynchronous :: offsets(:), indices(:)
+    real(c_double), intent(in), pointer, asynchronous :: values(:)
+    type(dnmf_matrix), intent(out) :: matrix
+    integer, intent(in), optional :: base
+    status = sparse(context, sharing, order, width, describe(offsets), describe(indices), &
+                    describe(values), matrix, base)
+  end function
+
+  integer function sparse_i4_i8_r4(context, sharing, order, width, offsets, indices, values, &
+                                   matrix, base) result(status)
+    type(dnmf_context), intent(in) :: context
+    integer, intent(in) :: sharing, order, width
+    integer(c_int32_t), intent(in), pointer, asynchronous :: offsets(:)
+    integer(c_int64_t), intent(in), pointer, asynchronous :: indices(:)
+    real(c_float), intent(in), pointer, asynchronous :: values(:)
+    type(dnmf_matrix), intent(out) :: matrix
+    integer, intent(in), optional :: base
+    status = sparse(context, sharing, order, width, describe(offsets), describe(indices), &
+                    describe(values), matrix, base)
+  end function
+
+  integer function sparse_i4_i8_r8(context, sharing, order, width, offsets, indices, values, &
+                                   matrix, base) result(status)
+    type(dnmf_context), intent(in) :: context
+    integer, intent(in) :: sharing, order, width
+    integer(c_int32_t), intent(in), pointer, asynchronous :: offsets(:)
+    integer(c_int64_t), intent(in), pointer, asynchronous :: indices(:)
+    real(c_double), intent(in), pointer, asynchronous :: values(:)
+    type(dnmf_matrix), intent(out) :: matrix
+    integer, intent(in), optional :: base
+    status = sparse(context, sharing, order, width, describe(offsets), describe(indices), &
+                    describe(values), matrix, base)
+  end function
+
+  integer function sparse_i8_i4_r4(context, sharing, order, width, offsets, indices, values, &
+                                   matrix, base) result(status)
+    type(dnmf_context), intent(in) :: context
+    integer, intent(in) :: sharing, order, width
+    integer(c_int64_t), intent(in), pointer, asynchronous :: offsets(:)
+    integer(c_int32_t), intent(in), pointer, asynchronous :: indices(:)
+    real(c_float), intent(in), pointer, asynchronous :: values(:)
+    type(dnmf_matrix), intent(out) :: matrix
+    integer, intent(in), optional :: base
+    status = sparse(context, sharing, order, width, describe(offsets), describe(indices), &
+                    describe(values), matrix, base)
+  end function
+
+  integer function sparse_i8_i4_r8(context, sharing, order, width, offsets, indices, values, &
+                                   matrix, base) result(status)
+    type(dnmf_context), intent(in) :: context
+    integer, intent(in) :: sharing, order, width
+    integer(c_int64_t), intent(in), pointer, asynchronous :: offsets(:)
+    integer(c_int32_t), intent(in), pointer, asynchronous :: indices(:)
+    real(c_double), intent(in), pointer, asynchronous :: values(:)
+    type(dnmf_matrix), intent(out) :: matrix
+    integer, intent(in), optional :: base
+    status = sparse(context, sharing, order, width, describe(offsets), describe(indices), &
+                    describe(values), matrix, base)
+  end function
+
+  integer function sparse_i8_i8_r4(context, sharing, order, width, offsets, indices, values, &
+                                   matrix, base) result(status)
+    type(dnmf_context), intent(in) :: context
+    integer, intent(in) :: sharing, order, width
+    integer(c_int64_t), intent(in), pointer, asynchronous :: offsets(:), indices(:)
+    real(c_float), intent(in), pointer, asynchronous :: values(:)
+    type(dnmf_matrix), intent(out) :: matrix
+    integer, intent(in), optional :: base
+    status = sparse(context, sharing, order, width, describe(offsets), describe(indices), &
+                    describe(values), matrix, base)
+  end function
+
+  integer function sparse_i8_i8_r8(context, sharing, order, width, offsets, indices, values, &
+                                   matrix, base) result(status)
+    type(dnmf_context), intent(in) :: context
+    integer, intent(in) :: sharing, order, width
+    integer(c_int64_t), intent(in), pointer, asynchronous :: offsets(:), indices(:)
+    real(c_double), intent(in), pointer, asynchronous :: values(:)
+    type(dnmf_matrix), intent(out) :: matrix
+    integer, intent(in), optional :: base
+    status = sparse(context, sharing, order, width, describe(offsets), describe(indices), &
+                    describe(values), matrix, base)
+  end function
+
+  integer function sparse(context, sharing, order, width, o, i, v, matrix, base) result(status)
+    type(dnmf_context), intent(in) :: context
+    integer, intent(in) :: sharing, order, width
+    type(described), intent(in) :: o, i, v
+    type(dnmf_matrix), intent(out) :: matrix
+    integer, intent(in), optional :: base
     integer(c_int64_t) :: sides(2)
-    integer(c_int) :: first
-    o = describe(offsets)
-    i = describe(indices)
-    v = describe(values)
+    integer(c_int) :: first, order_or_fault
     first = 1
     if (present(base)) first = int(base, c_int)
     sides = [o%rows - 1, int(width, c_int64_t)]
     if (order == DNMF_COLUMN_MAJOR) sides = sides([2, 1])
-    status = c_matrix_sparse(context%it, int(sharing, c_int), &
-                             min(int(order, c_int), o%order, i%order, v%order), sides(1), sides(2), &
+    order_or_fault = int(order, c_int)
+    if (o%last - first > i%rows) order_or_fault = TOO_FEW_INDICES
+    if (o%last - first > v%rows) order_or_fault = TOO_FEW_VALUES
+    if (any([o%order, i%order, v%order] == NOT_CONTIGUOUS)) order_or_fault = NOT_CONTIGUOUS
+    status = c_matrix_sparse(context%it, int(sharing, c_int), order_or_fault, sides(1), sides(2), &
                              o%type, o%values, i%type, i%values, v%type, v%values, first, matrix%it)
   end function
 
@@ -417,50 +511,5 @@ contains
     taken = handle
     handle = c_null_ptr
   end function
-
-  type(described) function describe_singles(a) result(it)
-    real(c_float), intent(in), target :: a(:, :)
-    it = described(type=DNMF_FLOAT32, rows=size(a, 1, c_int64_t), cols=size(a, 2, c_int64_t))
-    if (it%rows*it%cols == 0) return
-    call locate(it, 4, c_loc(a(1, 1)), c_loc(a(it%rows, 1)), c_loc(a(1, min(2_c_int64_t, it%cols))))
-  end function
-
-  type(described) function describe_doubles(a) result(it)
-    real(c_double), intent(in), target :: a(:, :)
-    it = described(type=DNMF_FLOAT64, rows=size(a, 1, c_int64_t), cols=size(a, 2, c_int64_t))
-    if (it%rows*it%cols == 0) return
-    call locate(it, 8, c_loc(a(1, 1)), c_loc(a(it%rows, 1)), c_loc(a(1, min(2_c_int64_t, it%cols))))
-  end function
-
-  type(described) function describe_list(a) result(it)
-    class(*), intent(in), target :: a(:)
-    it = described(rows=size(a, kind=c_int64_t), cols=1)
-    select type (a)
-    type is (integer(c_int32_t))
-      it%type = DNMF_INT32
-      if (it%rows > 0) call locate(it, 4, c_loc(a(1)), c_loc(a(it%rows)), c_loc(a(1)))
-    type is (integer(c_int64_t))
-      it%type = DNMF_INT64
-      if (it%rows > 0) call locate(it, 8, c_loc(a(1)), c_loc(a(it%rows)), c_loc(a(1)))
-    type is (real(c_float))
-      it%type = DNMF_FLOAT32
-      if (it%rows > 0) call locate(it, 4, c_loc(a(1)), c_loc(a(it%rows)), c_loc(a(1)))
-    type is (real(c_double))
-      it%type = DNMF_FLOAT64
-      if (it%rows > 0) call locate(it, 8, c_loc(a(1)), c_loc(a(it%rows)), c_loc(a(1)))
-    end select
-  end function
-
-  !> Finds the strides of an array from where its first column begins and ends, and its second begins.
-  subroutine locate(it, bytes, first, column_end, next_column)
-    type(described), intent(inout) :: it
-    integer, intent(in) :: bytes
-    type(c_ptr), intent(in) :: first, column_end, next_column
-    integer(c_intptr_t) :: start
-    start = transfer(first, 0_c_intptr_t)
-    it%values = first
-    it%leading = (transfer(next_column, start) - start)/bytes
-    if (transfer(column_end, start) - start /= (it%rows - 1)*bytes) it%order = -1
-  end subroutine
 
 end module

@@ -1,4 +1,5 @@
-!> The constants and functions of dnmf.h, as Fortran sees them. Programs use the module dnmf instead.
+!> The constants and functions of dnmf.h as Fortran sees them, and Fortran's texts and arrays as C
+!> wants them. Programs use the module dnmf instead.
 module dnmf_c
   use, intrinsic :: iso_c_binding
   implicit none
@@ -10,6 +11,22 @@ module dnmf_c
   integer, parameter :: DNMF_ROWS = 41, DNMF_COLUMNS = 42
   integer, parameter :: DNMF_WHOLE = 0, DNMF_BY_ROWS = -1, DNMF_BY_COLUMNS = -2
   integer, parameter :: DNMF_ANSWER = 51, DNMF_NOTE = 52, DNMF_WARNING = 53
+
+  !> These go to C in place of an order, so that it refuses the call on every process.
+  integer, parameter :: NOT_CONTIGUOUS = -1, TOO_FEW_INDICES = -2, TOO_FEW_VALUES = -3
+
+  !> An array as C wants it described. A list is one column.
+  type :: described
+    integer(c_int) :: order = DNMF_COLUMN_MAJOR, type = 0
+    integer(c_int64_t) :: rows = 0, cols = 0, leading = 0
+    integer(c_int64_t) :: last = 0  !< the last of a list of integers
+    type(c_ptr) :: values = c_null_ptr
+  end type
+
+  interface describe
+    module procedure describe_singles, describe_doubles, describe_int32_list, describe_int64_list, &
+                     describe_single_list, describe_double_list
+  end interface
 
   interface
     type(c_ptr) function c_version() bind(c, name="dnmf_version")
@@ -289,5 +306,90 @@ contains
       text(n:n) = letters(n)
     end do
   end function
+
+  type(described) function describe_singles(a) result(it)
+    real(c_float), intent(in), pointer :: a(:, :)
+    real(c_float), pointer :: b(:, :)
+    it = described(type=DNMF_FLOAT32)
+    if (.not. associated(a)) return
+    b(1:, 1:) => a
+    it%rows = size(b, 1, c_int64_t)
+    it%cols = size(b, 2, c_int64_t)
+    if (it%rows*it%cols == 0) return
+    call locate(it, 4, c_loc(b(1, 1)), c_loc(b(it%rows, 1)), c_loc(b(1, min(2_c_int64_t, it%cols))))
+    if (it%rows == 1) call check_row(it, c_loc(b(1, it%cols)), c_loc(b(1:1, it%cols)))
+  end function
+
+  type(described) function describe_doubles(a) result(it)
+    real(c_double), intent(in), pointer :: a(:, :)
+    real(c_double), pointer :: b(:, :)
+    it = described(type=DNMF_FLOAT64)
+    if (.not. associated(a)) return
+    b(1:, 1:) => a
+    it%rows = size(b, 1, c_int64_t)
+    it%cols = size(b, 2, c_int64_t)
+    if (it%rows*it%cols == 0) return
+    call locate(it, 8, c_loc(b(1, 1)), c_loc(b(it%rows, 1)), c_loc(b(1, min(2_c_int64_t, it%cols))))
+    if (it%rows == 1) call check_row(it, c_loc(b(1, it%cols)), c_loc(b(1:1, it%cols)))
+  end function
+
+  type(described) function describe_int32_list(a) result(it)
+    integer(c_int32_t), intent(in), pointer :: a(:)
+    it = described(type=DNMF_INT32, cols=1)
+    if (associated(a)) it%rows = size(a, kind=c_int64_t)
+    if (it%rows == 0) return
+    it%last = a(ubound(a, 1, c_int64_t))
+    call locate(it, 4, c_loc(a(lbound(a, 1, c_int64_t))), c_loc(a(ubound(a, 1, c_int64_t))))
+  end function
+
+  type(described) function describe_int64_list(a) result(it)
+    integer(c_int64_t), intent(in), pointer :: a(:)
+    it = described(type=DNMF_INT64, cols=1)
+    if (associated(a)) it%rows = size(a, kind=c_int64_t)
+    if (it%rows == 0) return
+    it%last = a(ubound(a, 1, c_int64_t))
+    call locate(it, 8, c_loc(a(lbound(a, 1, c_int64_t))), c_loc(a(ubound(a, 1, c_int64_t))))
+  end function
+
+  type(described) function describe_single_list(a) result(it)
+    real(c_float), intent(in), pointer :: a(:)
+    it = described(type=DNMF_FLOAT32, cols=1)
+    if (associated(a)) it%rows = size(a, kind=c_int64_t)
+    if (it%rows == 0) return
+    call locate(it, 4, c_loc(a(lbound(a, 1, c_int64_t))), c_loc(a(ubound(a, 1, c_int64_t))))
+  end function
+
+  type(described) function describe_double_list(a) result(it)
+    real(c_double), intent(in), pointer :: a(:)
+    it = described(type=DNMF_FLOAT64, cols=1)
+    if (associated(a)) it%rows = size(a, kind=c_int64_t)
+    if (it%rows == 0) return
+    call locate(it, 8, c_loc(a(lbound(a, 1, c_int64_t))), c_loc(a(ubound(a, 1, c_int64_t))))
+  end function
+
+  !> Finds the strides of an array from where its first column begins and ends, and its second begins.
+  subroutine locate(it, bytes, first, column_end, next_column)
+    type(described), intent(inout) :: it
+    integer, intent(in) :: bytes
+    type(c_ptr), intent(in) :: first, column_end
+    type(c_ptr), intent(in), optional :: next_column
+    integer(c_intptr_t) :: start, across
+    start = transfer(first, 0_c_intptr_t)
+    across = 0
+    if (present(next_column)) across = transfer(next_column, start) - start
+    it%values = first
+    it%leading = across/bytes
+    if (transfer(column_end, start) - start /= (it%rows - 1)*bytes .or. it%leading*bytes /= across) then
+      it%order = NOT_CONTIGUOUS
+    end if
+  end subroutine
+
+  !> A single row is contiguous in each column even if it is a component, as in grid%density, but
+  !> gfortran then points at the wrong one. It also gives two places for the row's last entry.
+  subroutine check_row(it, as_entry, as_section)
+    type(described), intent(inout) :: it
+    type(c_ptr), intent(in) :: as_entry, as_section
+    if (.not. c_associated(as_entry, as_section)) it%order = NOT_CONTIGUOUS
+  end subroutine
 
 end module

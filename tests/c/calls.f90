@@ -1,5 +1,5 @@
 ! Calls what the Fortran module adds to the C interface: arrays, texts, and positions from 1. These
-! calls are also its pins: add to them, and never change one.
+! calls are also the pins of what the manual shows.
 program calls
   use, intrinsic :: iso_c_binding
   use dnmf
@@ -10,6 +10,11 @@ program calls
   integer(c_int64_t), target :: indices(9) = [1, 2, 2, 3, 4, 4, 1, 3, 2]
   real(c_double), target :: values(9) = [1, 2, 1, 3, 1, 1, 2, 3, 5], known(1, 4), w(3, 2), h(2, 4)
   real, target :: wide(6, 4) = 1
+  type :: cell
+    real :: speed = 1, density = 2
+  end type
+  type(cell), target :: grid(6, 4), items(9)
+  real, target :: haloed(-1:4, 0:3)
   type(dnmf_context) :: context
   type(dnmf_settings) :: settings, defaults
   type(dnmf_matrix) :: matrix, component
@@ -30,6 +35,14 @@ program calls
   call refused(dnmf_set(settings, "rank", 2.5), "whole number")
   call refused(dnmf_set(settings, "rank", (1.0, 1.0)), "Fortran type")
   call refused(dnmf_matrix_dense(context, DNMF_WHOLE, wide(1:6:2, :), matrix), "contiguous")
+  call refused(dnmf_matrix_dense(context, DNMF_WHOLE, grid%density, matrix), "contiguous")
+  call refused(dnmf_matrix_dense(context, DNMF_WHOLE, grid(2:2, :)%density, matrix), "contiguous")
+  call refused(dnmf_matrix_sparse(context, DNMF_WHOLE, DNMF_ROW_MAJOR, 4, offsets, indices, &
+                                  items%density, matrix), "contiguous")
+  call refused(dnmf_matrix_sparse(context, DNMF_WHOLE, DNMF_ROW_MAJOR, 4, offsets, indices(:8), &
+                                  values, matrix), "indices")
+  call refused(dnmf_matrix_sparse(context, DNMF_WHOLE, DNMF_ROW_MAJOR, 4, offsets, indices, &
+                                  values(:8), matrix), "values")
   call refused(dnmf_dataset_open(context, "nowhere.npy   ", defaults, dataset), "nowhere.npy")
   call refused(dnmf_run(context, "fit", defaults), "needs `input`")
 
@@ -77,6 +90,17 @@ program calls
   call dnmf_destroy(model)
   call dnmf_destroy(model)
   call ok(dnmf_session_model(session, model))
+
+  ! An array is taken whole, whatever its lower bounds.
+  haloed = 3
+  haloed(-1, :) = 6
+  call ok(dnmf_matrix_dense(context, DNMF_WHOLE, haloed, matrix))
+  call ok(dnmf_dataset_create(context, matrix, defaults, dataset))
+  call ok(dnmf_settings_create(settings))
+  call ok(dnmf_set(settings, "rank", 1))
+  call ok(dnmf_fit(dataset, settings, model))
+  call ok(dnmf_copy(model, DNMF_W, wide(:, 1:1)))
+  call expect(abs(wide(1, 1)/wide(6, 1) - 2) < 1e-4, "the bounds")
 
 contains
 
