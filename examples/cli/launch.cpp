@@ -42,13 +42,19 @@ Launch find_launch() {
   if (has("OMPI_COMM_WORLD_SIZE"))
     return {number("OMPI_COMM_WORLD_SIZE"), number("OMPI_COMM_WORLD_RANK")};
   if (has("PMI_SIZE")) return {number("PMI_SIZE"), number("PMI_RANK")};
-  // Slurm gives the highest numbers to the steps of a batch script and of salloc's shell.
+  // The steps of a batch script and of salloc's shell have the highest unsigned numbers, which
+  // Slurm 26.05 writes as negative ones.
   constexpr long first_special_step = 0xfffffff0;
-  const bool in_step = has("SLURM_STEP_ID") && number("SLURM_STEP_ID") < first_special_step;
-  if (has("PMIX_RANK") || has("PMI_RANK") || has("PMI_FD") || has("PMI_PORT")) {
-    const long rank = std::max(number("PMIX_RANK"), number("PMI_RANK"));
+  const std::string step = variable("SLURM_STEP_ID");
+  const bool in_step = has("SLURM_STEP_ID") &&
+                       step.find_first_not_of("0123456789") == std::string::npos &&
+                       number("SLURM_STEP_ID") < first_special_step;
+  if (has("PMIX_RANK") || has("PMI_RANK") || has("PMI_ID") || has("PMI_FD") || has("PMI_PORT")) {
+    // Where Hydra talks through a port, it gives only the rank and the processes on this node.
+    const long rank = std::max({number("PMIX_RANK"), number("PMI_RANK"), number("PMI_ID")});
+    const long least = std::max(rank + 1, number("MPI_LOCALNRANKS"));
     const bool by_srun = in_step && variable("PMIX_NAMESPACE").starts_with("slurm");
-    if (!by_srun) return {.processes = rank > 0 ? rank + 1 : 0, .rank = rank};
+    if (!by_srun) return {.processes = least > 1 ? least : 0, .rank = rank};
   }
   if (!in_step) return {};
   return {number(has("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS"),

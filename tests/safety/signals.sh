@@ -50,7 +50,9 @@ holds out "H.npy W.npy run.json"
 
 echo "one task runs without MPI, under any launcher and any number of times"
 slurm=(env SLURM_JOB_ID=5 SLURM_JOBID=5 SLURM_NODELIST=localhost SLURM_PROCID=0 SLURM_NTASKS=4)
-"${slurm[@]}" SLURM_STEP_ID=4294967290 SLURM_STEPID=4294967290 "${fit[@]}" -q a.npy --iterations 1
+for step in 4294967290 -5 -6; do
+  "${slurm[@]}" SLURM_STEP_ID=$step SLURM_STEPID=$step "${fit[@]}" -q a.npy --iterations 1
+done
 "${slurm[@]}" SLURM_STEP_ID=0 SLURM_STEPID=0 SLURM_STEP_NUM_TASKS=1 "${fit[@]}" -q a.npy --iterations 1
 # shellcheck disable=SC2016 # the inner shell expands them
 twice=(bash -c '"$1" --version >/dev/null && "$@" && "$@"' _ "${fit[@]}" -q a.npy --iterations 1)
@@ -59,7 +61,9 @@ twice=(bash -c '"$1" --version >/dev/null && "$@" && "$@"' _ "${fit[@]}" -q a.np
 if "$mpiexec" --version | grep -qE '(OpenRTE|Open MPI)\) 4'; then
   echo "several tasks that MPI can't join are refused"
   rm -r out
-  fails 2 "MPI sees only this one" env PMI_RANK=1 PMI_SIZE=2 "${fit[@]}" a.npy
+  fails 2 DNMF_MPI env PMI_RANK=1 PMI_SIZE=2 "${fit[@]}" a.npy
+  fails 2 DNMF_MPI env PMI_ID=1 "${fit[@]}" a.npy
+  fails 2 DNMF_MPI env PMI_ID=0 MPI_LOCALNRANKS=2 "${fit[@]}" a.npy
   [[ ! -e out ]]
   DNMF_MPI=off PMI_RANK=1 PMI_SIZE=2 "${fit[@]}" -q a.npy --iterations 1
   "$mpiexec" -n 2 "${twice[@]}" 2>said && false
