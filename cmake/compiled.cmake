@@ -20,7 +20,7 @@ dnmf_add_compiled(dnmf_precompiled ${sources})
 # The run-time layer. Each header of definitions is a unit, but for these groups, whose members only
 # decide and describe. They share the time that their includes take, and need little optimising.
 set(group_verbs options record fit transform session plan run convert)
-set(group_model model components report report_page report_ranks report_svg)
+set(group_model model loading components report report_page report_ranks report_svg)
 set(group_settings table settings placement)
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${DNMF_INCLUDE_DIR}/dnmf/runtime/impl
      ${DNMF_INCLUDE_DIR}/dnmf/runtime/impl/*.hpp)

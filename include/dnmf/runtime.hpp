@@ -3,6 +3,7 @@
 #pragma once
 
 #include <dnmf/core/version.hpp>
+#include <dnmf/runtime/gpu_arrays.hpp>
 #include <dnmf/runtime/session.hpp>
 #include <dnmf/runtime/verbs.hpp>
 
@@ -14,6 +15,7 @@
 #include <dnmf/runtime/impl/fit.hpp>
 #include <dnmf/runtime/impl/generate.hpp>
 #include <dnmf/runtime/impl/info.hpp>
+#include <dnmf/runtime/impl/loading.hpp>
 #include <dnmf/runtime/impl/model.hpp>
 #include <dnmf/runtime/impl/open_matrix.hpp>
 #include <dnmf/runtime/impl/options.hpp>

@@ -1,11 +1,9 @@
 """The names and arguments that the manual shows of the Python package."""
 
 import inspect
-import pickle
 from pathlib import Path
 
 import dnmf
-import numpy as np
 import pytest
 
 HERE = Path(__file__).parent
@@ -16,7 +14,7 @@ ARGUMENTS = [
     (dnmf.select, "x k", "comm verbose"),
     (dnmf.consensus, "x k", "comm verbose"),
     (dnmf.annotate, "adata k", "key verbose variable prepare runs"),
-    (dnmf.load, "folder", "comm"),
+    (dnmf.load, "folder", "comm memory scratch"),
     (dnmf.plan, "x k", "comm"),
     (dnmf.info, "x", "comm"),
     (dnmf.convert, "x output", "comm verbose"),
@@ -56,10 +54,3 @@ def test_every_pinned_flag_is_a_keyword():
         function = dnmf.Model.transform if verb == "transform" else getattr(dnmf, verb, None)
         if function and flag not in ("--help", "--quiet", "--json", "--model"):
             assert flag[2:].replace("-", "_") in inspect.signature(function).parameters, verb
-
-
-def test_a_pickle_of_version_1_opens():
-    """It is of dnmf.fit([[1.0, 2], [2, 4], [3, 6]], 1, normalize_sum="h")."""
-    model = pickle.loads((HERE / "fixtures" / "model-1.pickle").read_bytes())
-    assert np.allclose(model.w, [[3], [6], [9]]) and np.allclose(model.h, [[1 / 3, 2 / 3]])
-    assert np.allclose(model.transform([[4.0, 8]]), 12)

@@ -16,7 +16,7 @@ def test_importing_and_fitting_need_only_numpy(script):
 import sys, dnmf
 dnmf.fit([[1, 2], [3, 4]], 1).w
 print(*sys.modules)""").split()
-    assert not {"sklearn", "pandas", "mpi4py"} & set(loaded)
+    assert not {"sklearn", "pandas", "narwhals", "mpi4py"} & set(loaded)
 
 
 def test_the_engine_has_no_runpath_to_hide_condas_libraries():
@@ -64,6 +64,30 @@ print(threads(0))
 with multiprocessing.get_context("fork").Pool(2) as pool:
     print(*pool.map(threads, range(2)))""")
     assert printed.split() == ["2"] * 3
+
+
+def test_the_engine_loads_beside_an_older_libgomp():
+    """PyTorch 2.6 loads one that has nothing of OpenMP 5."""
+    needs = subprocess.check_output(["readelf", "-V", sys.modules["dnmf._engine"].__file__])
+    assert not re.search(rb"OMP_[5-9]", needs)
+
+
+def test_a_forked_child_does_without_threads_that_could_not_be_ended(script):
+    printed = script("""
+import importlib.util, multiprocessing, sys, numpy as np
+package = importlib.util.find_spec("dnmf").submodule_search_locations
+found = importlib.machinery.PathFinder.find_spec("dnmf._engine", package)
+engine = sys.modules["dnmf._engine"] = importlib.util.module_from_spec(found)
+found.loader.exec_module(engine)
+engine.can_end_idle_threads = False
+import dnmf
+def threads(seed):
+    a = np.random.default_rng(seed).random((4000, 500))
+    return dnmf.fit(a, 8, iterations=3, threads=2).run["plan"]["threads"]
+print(threads(0))
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(*pool.map(threads, range(1)))""")
+    assert printed.split() == ["2", "1"]
 
 
 def test_threadpoolctls_limit_is_honoured(rng, monkeypatch):

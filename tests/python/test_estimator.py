@@ -1,5 +1,7 @@
 import pickle
+import re
 import warnings
+from pathlib import Path
 
 import dnmf
 import numpy as np
@@ -7,7 +9,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from sklearn import decomposition
+from sklearn import config_context, decomposition
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
@@ -20,7 +22,9 @@ SOLVERS = [("cd", 2), ("mu", 2), ("mu", 1), ("mu", 0), ("mu", 1.5)]
 
 @pytest.mark.parametrize("solver,beta", SOLVERS)
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sp.csr_array, sp.csc_matrix])
-@pytest.mark.parametrize("init,alpha", [(None, 0), ("random", 0), ("random", 0.002)])
+@pytest.mark.parametrize(
+    "init,alpha", [(None, 0), ("nndsvdar", 0), ("random", 0), ("random", 0.002)]
+)
 @pytest.mark.parametrize("is_wide", [False, True])
 def test_starts_steps_and_stops_as_scikit_learn_does(a, solver, beta, form, init, alpha, is_wide):
     dense = a.T if is_wide else a
@@ -76,6 +80,71 @@ def test_an_empty_document_has_no_topics(a, solver, beta):
     fitted = dnmf.NMF(2, solver=solver, beta_loss=beta).fit(a)
     for empty in (np.zeros((1, 24)), sp.csr_array((1, 24))):
         assert fitted.transform(empty).tolist() == [[0, 0]]
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "mu"}, {"solver": "cd", "shuffle": True}])
+def test_a_nan_is_refused_even_where_entries_are_assumed_finite(a, options):
+    fitted = dnmf.NMF(2, **options).fit(a)
+    a[5, 7] = np.nan
+    for call in (fitted.transform, dnmf.NMF(2, **options).fit):
+        with config_context(assume_finite=True), pytest.raises(ValueError, match="NaN"):
+            call(a)
+
+
+@pytest.mark.parametrize("solver", ["auto", "cd", "mu"])
+@pytest.mark.parametrize("fitted_as", [np.float32, np.float64])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_transform_takes_any_type_of_number(counts, solver, fitted_as, form):
+    fitted = dnmf.NMF(3, solver=solver).fit(counts.astype(fitted_as))
+    expected = fitted.transform(counts.astype(fitted_as))
+    for given, result in [("f4", "f4"), ("f8", "f8"), ("i8", fitted_as), ("u2", fitted_as)]:
+        w = fitted.transform(form(counts.astype(given)))
+        assert w.dtype == result
+        assert_allclose(w, expected, atol=0.02)
+
+
+@pytest.mark.parametrize("rank,init", [(24, "nndsvda"), (25, "random")])
+def test_the_default_start_is_the_one_that_scikit_learn_chooses(a, rank, init):
+    default, named = (dnmf.NMF(rank, init=x, random_state=3, max_iter=5) for x in (None, init))
+    assert np.array_equal(default.fit(a).components_, named.fit(a).components_)
+
+
+@pytest.mark.filterwarnings("ignore:The multiplicative update")
+@pytest.mark.parametrize("beta", [1, 0.5])
+def test_an_infinite_loss_is_reported_as_scikit_learn_does(a, rng, beta):
+    w, h = rng.random((60, 2)), rng.random((2, 24))
+    h[:, 3] = 0
+    options = {"solver": "mu", "beta_loss": beta, "init": "custom", "max_iter": 5, "tol": 0}
+    ours, theirs = (
+        module.NMF(2, **options).fit(a, W=w.copy(), H=h.copy()) for module in (dnmf, decomposition)
+    )
+    assert ours.reconstruction_err_ == pytest.approx(theirs.reconstruction_err_, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "name,value",
+    [
+        ("n_components", 0),
+        ("init", "x"),
+        ("solver", "x"),
+        ("tol", -1),
+        ("max_iter", 2.5),
+        ("beta_loss", "x"),
+        ("random_state", "x"),
+        ("alpha_W", np.nan),
+        ("alpha_H", "x"),
+        ("l1_ratio", 2),
+        ("shuffle", "no"),
+    ],
+)
+def test_a_bad_parameter_is_named(a, name, value):
+    with pytest.raises(ValueError, match=f"'{name}' parameter"):
+        dnmf.NMF(**{name: value}).fit(a)
+
+
+def test_nothing_private_is_imported_from_scikit_learn():
+    for path in Path(dnmf.__file__).parent.glob("*.py"):
+        assert not re.search(r"^(from|import) sklearn.*[. ]_", path.read_text(), re.M), path
 
 
 def test_warns_only_if_it_did_not_converge(a):

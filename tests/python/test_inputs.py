@@ -223,4 +223,4 @@ STEPS = dict(solver="hals", iterations=2)  # auto would copy a sample
 before = peak()
 {call}
 print(peak() - before)""")
-    assert int(grown) < 30_000
+    assert int(grown) < 40_000

@@ -41,6 +41,15 @@ def labels_weights_and_saving(comm, a):
     pd.testing.assert_frame_equal(shared.w, part.w)
 
 
+def frames_that_each_process_numbers_from_0(comm, a):
+    mine = np.array_split(a, 3)[comm.rank]
+    known = np.random.default_rng(comm.rank).random(mine.shape) > 0.1
+    x = pd.DataFrame(np.where(known, mine, 50)).sort_values(0)
+    model = dnmf.fit(x, 3, mask=pd.DataFrame(known), comm=comm)
+    assert model.w.index.equals(x.index)
+    assert np.abs(model.w.to_numpy() @ model.h.to_numpy() - mine[x.index]).max() < 0.1
+
+
 def a_file_in_any_layout(comm, a):
     dnmf.convert(np.array_split(a, 3)[comm.rank], "a.npy", comm=comm)
     whole = dnmf.fit(a, **STEPS)
@@ -82,6 +91,7 @@ def one_processs_mistake_is_raised_on_all(comm, a):
 CASES = [
     rows_of_their_own,
     labels_weights_and_saving,
+    frames_that_each_process_numbers_from_0,
     a_file_in_any_layout,
     a_search_on_some_of_the_processes,
     one_processs_mistake_is_raised_on_all,

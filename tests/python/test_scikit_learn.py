@@ -4,6 +4,7 @@ import importlib
 from unittest import mock
 
 import dnmf
+import numpy as np
 import pytest
 from sklearn import decomposition
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -21,6 +22,12 @@ with mock.patch.multiple(
 ):
     theirs = importlib.import_module("sklearn.decomposition.tests.test_nmf")
 globals().update({name: test for name, test in vars(theirs).items() if name.startswith("test_")})
+
+
+def test_nmf_n_components_auto():
+    """In place of their test of this name, which reads a private attribute."""
+    x, w, h = np.ones((6, 5)), np.ones((6, 2)), np.ones((2, 5))
+    assert dnmf.NMF("auto", init="custom").fit(x, W=w, H=h).n_components_ == 2
 
 
 def test_those_tests_are_of_our_estimator():

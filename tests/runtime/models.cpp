@@ -1,6 +1,8 @@
 // Every way to give a matrix leads to the same model, which can be saved, loaded and applied.
 #include "common.hpp"
 
+#include <dnmf/runtime/components.hpp>
+
 namespace test::runtime {
 
 using Catch::Contains;
@@ -159,6 +161,93 @@ TEST_CASE("A model is the same once saved and loaded, or rebuilt from its factor
   CHECK(gap(rebuilt.transform(rows), expected) < 1e-8);
   CHECK_THROWS_WITH(model.save(folder / "other", {{"loss", "is"}}), Contains("can't be changed"));
   CHECK_THROWS_WITH(Model::load(everyone(), folder / "none"), Contains("run.json"));
+}
+
+TEST_CASE("A model keeps the labels that its source gave at the time, within the cap") {
+  auto a = planted(3000, 4);
+  std::string prefix(3000, 'a');
+  const LabelSource rows = [&](Range range) {
+    std::vector<std::string> labels;
+    for (Index n = range.begin; n < range.end; ++n) labels.push_back(prefix + std::to_string(n));
+    return labels;
+  };
+  const Model model =
+      fit({everyone(), LabelledMatrix{a.view(), rows}}, ten_steps({{"memory", "8M"}}));
+  const Model rebuilt = Model::from_factors(
+      everyone(), LabelledMatrix{gather(model.w<double>()), rows}, gather(model.h<double>()));
+  const std::vector<std::string> expected = rows({1000, 3000});
+  prefix = "b";
+  CHECK((model.labels(Axis::rows)({1000, 3000}) == expected));
+  CHECK((rebuilt.labels(Axis::rows)({1000, 3000}) == expected));
+}
+
+TEST_CASE("A spread and the weights of the columns outlast saving, loading and rebuilding") {
+  auto a = planted(30, 20);
+  const Model model =
+      consensus({everyone(), a.view()}, {{"rank", 3}, {"runs", 4}, {"partition", "column"}});
+  std::vector<double>& weights = model.state().column_weights;
+  for (int j = 0; j < 20; ++j) weights.push_back(std::pow(0.3, j));
+
+  const Folder folder;
+  model.save(folder / "model", {{"format", GENERATE("npy", "csv")}});
+  Model::load(everyone(), folder / "model").save(folder / "model");
+  const Model loaded = Model::load(everyone(), folder / "model", {{"memory", "1M"}});
+  const Model rebuilt =
+      Model::from_parts(everyone(), {.w = gather(loaded.w<double>()),
+                                     .h = gather(loaded.h<double>()),
+                                     .w_spread = gather(loaded.spread<double>(Axis::rows)),
+                                     .h_spread = gather(loaded.spread<double>(Axis::cols)),
+                                     .record = loaded.record()});
+  CHECK(gap(rebuilt, model) == 0);
+  for (const Axis axis : {Axis::rows, Axis::cols}) {
+    CHECK(gap(rebuilt.spread<double>(axis), model.spread<double>(axis)) == 0);
+  }
+  CHECK(rebuilt.state().column_weights == weights);
+  CHECK(rebuilt.record() == loaded.record());
+  CHECK_THROWS_WITH(Model::load(everyone(), folder / "model", {{"rank", 2}}), Contains("`rank`"));
+}
+
+TEST_CASE("Top features that are found in several turns are those of one") {
+  auto w = planted(140'000, 2), h = planted(2, 3);
+  for (double& value : w.values) value += 0.01;
+  for (double& value : h.values) value += 0.01;
+  const Model model = Model::from_factors(everyone(), w.view(), h.view());
+  const auto positions = [&](Index memory) {
+    std::vector<Index> all;
+    detail::for_each_top(detail::Factors<double>{model.w<double>(), model.h<double>()}, Axis::rows,
+                         135'000, {memory}, [&](Index, std::span<const detail::Feature> some) {
+                           for (const auto& each : some) all.push_back(each.position);
+                         });
+    return all;
+  };
+  const std::vector<Index> at_once = positions(0);
+  CHECK(at_once.size() == 270'000);
+  CHECK((positions(1_MiB) == at_once));
+}
+
+TEST_CASE("The application's locale changes no setting, file or record") {
+  struct Grouping : std::numpunct<char> {
+    std::string do_grouping() const override { return "\3"; }
+    char do_thousands_sep() const override { return '.'; }
+    char do_decimal_point() const override { return ','; }
+  };
+  struct Restoring {
+    std::locale before;
+    ~Restoring() { std::locale::global(before); }
+  };
+  auto a = planted(4, 1200);
+  const Settings settings = ten_steps({{"seed", 123456}, {"prepare", "variable=1100,scale"}});
+  const Settings output{{"format", "csv"}, {"top", 1100}};
+  const Folder folder;
+  const auto top_table = [&](const char* name) {
+    fit({everyone(), a.view()}, settings).save(folder / name, output);
+    CHECK(Model::load(everyone(), folder / name).shape() == Shape{4, 1100});
+    std::ifstream file{folder / name / "top.csv"};
+    return std::string{std::istreambuf_iterator<char>{file}, {}};
+  };
+  const std::string expected = top_table("classic");
+  const Restoring restoring{std::locale::global(std::locale{std::locale{}, new Grouping})};
+  CHECK((top_table("grouped") == expected));
 }
 
 TEST_CASE("A catalogue alone makes a model that can transform") {

@@ -25,6 +25,16 @@ done
 "$dnmf" generate -q --shape 6x2000000 -k 3 -o wider.npy
 is "$(peak wider.npy -k 4 --memory 8M --scale-columns) < $allowed + 8 * 1024"
 
+echo "so do a long list of top features, and a model whose lines are longer than the cap"
+"$dnmf" generate -q --shape 8x600000 -k 4 -o broad.npy
+is "$(peak broad.npy -k 4 --memory 8M --top 600000 --format csv --scale-columns) < $allowed + 16 * 1024"
+mv out model
+"${fit[@]}" broad.npy -k 4 --memory 8M --scale-columns --top 3
+[[ $(grep -m 3 '^component_2,' model/top.csv) == "$(grep '^component_2,' out/top.csv)" ]]
+env time -f %M -o peak "$dnmf" transform -q --threads 1 --iterations 1 broad.npy --model model \
+  --memory 8M -o out
+is "$(cat peak) < $allowed + 16 * 1024"
+
 echo "under ulimit -v a run ends with a result or an error, and the default cap follows the limit"
 statuses=
 for mebibytes in 200 300 400 1000; do

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ._inputs import is_instance
 from ._model import Model
+from ._sources import is_instance
 
 
 def check_annotable(data: Any, settings: dict[str, Any]) -> None:

@@ -1,32 +1,25 @@
-"""scikit-learn's NMF, on the engine.
-
-The parameters, their checks and the starts of `cd` and `mu` are inherited, so they and their
-messages are scikit-learn's own.
-"""
+"""scikit-learn's NMF, on the engine."""
 
 import math
 import numbers
 from typing import Any
 
 import numpy as np
-from sklearn import decomposition
-from sklearn.decomposition._nmf import _beta_divergence
+from sklearn import config_context, decomposition
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import assert_all_finite, check_array, check_random_state
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
 from ._job import Job
 from ._library import engine
 from ._messages import warn
+from ._sklearn import BETAS, check_parameters, checked_factor, floored_error, start_of
 from ._stopping import Array, error_of, run_cd, run_mu
 
 # The engine checks every entry in its first pass, so that is not done twice.
-_ACCEPTED: dict[str, Any] = {
-    "accept_sparse": ("csr", "csc"),
-    "dtype": [np.float64, np.float32],
-    "ensure_all_finite": False,
-}
+_ACCEPTED: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "ensure_all_finite": False}
+# These stay as they are, and any other type becomes the first.
+_FLOATS = [np.float64, np.float32]
 
 
 class NMF(decomposition.NMF):  # type: ignore[misc]
@@ -37,8 +30,8 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
     Parameters
     ----------
     solver : {"auto", "cd", "mu"}, default="auto"
-        "auto" is the quickest to a good fit, for any `beta_loss`. It starts at random unless `init`
-        is given, and stops when ten iterations lower the loss by less than the share `tol`.
+        "auto" is the quickest to a good fit, for any `beta_loss`. It takes the same kind of start
+        as scikit-learn, and stops when ten iterations lower the loss by less than the share `tol`.
         "cd" and "mu" start, step and stop as scikit-learn's do.
 
     See Also
@@ -47,10 +40,6 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
     """
 
     __module__ = "dnmf"
-    _parameter_constraints = {
-        **decomposition.NMF._parameter_constraints,
-        "solver": [StrOptions({"auto", "cd", "mu"})],
-    }
 
     def __init__(
         self,
@@ -85,30 +74,48 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
 
     def fit_transform(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Any:
         """Learns a model of X, and returns W. With `init="custom"`, W and H are the start."""
-        self._validate_params()
-        X = validate_data(self, X, **_ACCEPTED)
+        check_parameters(vars(self))
+        X = validate_data(self, X, dtype=_FLOATS, **_ACCEPTED)
         W, H, self.n_iter_, error = self._solve(X, W, H, update_H=True)
-        if not math.isfinite(error):  # scikit-learn puts a floor under W H where it measures it.
-            error = _beta_divergence(X, W, H, self._beta_loss, square_root=True)
+        if not math.isfinite(error):
+            error = floored_error(X, W, H, self._beta())
         self.reconstruction_err_ = error
         self.n_components_, self.components_ = len(H), H
         return W
 
     def transform(self, X: Any) -> Any:
-        """Finds W for the rows of X, with `components_` held fixed."""
-        check_is_fitted(self)
-        X = validate_data(self, X, reset=False, **_ACCEPTED)
-        return self._solve(X, None, self.components_, update_H=False)[0]
+        """Finds W for the rows of X, with `components_` held fixed.
 
-    def _check_params(self, X: Any) -> None:
-        # The parent's own checks are of what "cd" and "mu" can't do.
-        parent: Any = super(decomposition.NMF, self) if self.solver == "auto" else super()
-        parent._check_params(X)
+        W has the type of X if that is float32 or float64, and otherwise that of `components_`.
+        """
+        check_is_fitted(self)
+        H = np.asarray(self.components_)
+        types = _FLOATS[::-1] if H.dtype == np.float32 else _FLOATS
+        X = validate_data(self, X, reset=False, dtype=types, **_ACCEPTED)
+        return self._solve(X, None, H.astype(X.dtype, copy=False), update_H=False)[0]
+
+    def _beta(self) -> float:
+        return BETAS[self.beta_loss] if isinstance(self.beta_loss, str) else self.beta_loss
+
+    def _check_solver(self) -> None:
+        if self.solver == "cd" and self._beta() != 2:
+            raise ValueError(
+                "Invalid beta_loss parameter: solver 'cd' does not handle beta_loss ="
+                f" {self.beta_loss!r}"
+            )
+        if self.solver == "mu" and self.init == "nndsvd":
+            warn(
+                "The multiplicative update ('mu') solver cannot update zeros present in the"
+                " initialization, so init='nndsvd' leads to poorer results than 'nndsvda' or"
+                " 'nndsvdar'.",
+                UserWarning,
+            )
 
     def _check_entries(self, X: Any) -> None:
-        assert_all_finite(X, estimator_name="NMF", input_name="X")
+        with config_context(assume_finite=False):  # No fit of a NaN would mean anything.
+            assert_all_finite(X, estimator_name="NMF", input_name="X")
         check_non_negative(X, "NMF (input X)")
-        if self._beta_loss <= 0 and X.min() == 0:
+        if self._beta() <= 0 and X.min() == 0:
             raise ValueError(
                 "When beta_loss <= 0 and X contains zeros, the solver may diverge. Please add small"
                 " values to X, or use a positive beta_loss."
@@ -116,16 +123,13 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
 
     def _solve(self, X: Any, W: Any, H: Any, update_H: bool) -> tuple[Array, Array, int, float]:
         """Gives W, H, the number of iterations and the error, which is NaN if it is not known."""
-        self._check_params(X)
+        self._check_solver()
         if self.solver != "auto":
             self._check_entries(X)
-        if self.solver == "cd" and self.shuffle:  # The engine sweeps in one order only.
-            W, H, iterations = self._fit_transform(X, W=W, H=H, update_H=update_H)
-            return W, H, iterations, math.nan
-        settings = self._start(X, W, H, update_H)
-        penalties = self._compute_regularization(X)
-        settings.update(zip(("l1_w", "l1_h", "l2_w", "l2_h"), penalties, strict=True))
-        settings.update(rank=self._n_components, loss=self._beta_loss, iterations=self.max_iter)
+        if self.solver == "cd" and self.shuffle:
+            return self._solve_shuffled(X, W, H, update_H)
+        settings = self._start(X, W, H) if update_H else self._start_with_fixed_h(X, W, H)
+        settings.update(self._penalties(X), loss=self._beta(), iterations=self.max_iter)
         try:
             with Job(settings | self._method(), verbose=bool(self.verbose), warns=False) as job:
                 model, iterations = self._iterate(job, X, settings)
@@ -144,34 +148,83 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
         if X.max() > 0:
             raise refusal
         # The engine refuses a matrix of zeros, such as one empty document.
-        W = np.zeros((X.shape[0], self._n_components), X.dtype)
-        return W, np.zeros((self._n_components, X.shape[1]), X.dtype) if update_H else H, 1, 0.0
+        W = np.zeros((X.shape[0], settings["rank"]), X.dtype)
+        return W, np.zeros((settings["rank"], X.shape[1]), X.dtype) if update_H else H, 1, 0.0
+
+    def _solve_shuffled(
+        self, X: Any, W: Any, H: Any, update_H: bool
+    ) -> tuple[Array, Array, int, float]:
+        """The engine sweeps in one order only, so this is left to scikit-learn."""
+        parameters = {name: getattr(self, name) for name in decomposition.NMF().get_params()}
+        if not update_H:
+            W, H, iterations = decomposition.non_negative_factorization(
+                X, W, H, update_H=False, **parameters
+            )
+            return W, H, iterations, math.nan
+        theirs = decomposition.NMF(**parameters).set_output(transform="default")
+        W = theirs.fit_transform(X, W=W, H=H)
+        return W, theirs.components_, theirs.n_iter_, theirs.reconstruction_err_
 
     def _method(self) -> dict[str, Any]:
         if self.solver != "auto":
             return {"solver": "hals" if self.solver == "cd" else "mu", "tolerance": 0}
         return {"tolerance": self.tol / 10}
 
-    def _start(self, X: Any, W: Any, H: Any, update_H: bool) -> dict[str, Any]:
-        """The settings that say where the factors begin. This also settles the rank."""
-        rank = X.shape[1] if self._n_components == "auto" else self._n_components
-        start = self.init or "random"
-        is_engines = start == "random" or (start in ("nndsvd", "nndsvda") and rank <= min(X.shape))
-        if self.solver == "auto" and update_H and is_engines:
-            if W is not None or H is not None:
-                warn(
-                    "When init!='custom', provided W or H are ignored. Set  init='custom' to use"
-                    " them as initialization.",
-                    RuntimeWarning,
+    def _penalties(self, X: Any) -> dict[str, float]:
+        """scikit-learn scales each factor's by the size of the other."""
+        on_w = X.shape[1] * self.alpha_W
+        on_h = X.shape[0] * (self.alpha_W if self.alpha_H == "same" else self.alpha_H)
+        l1, l2 = self.l1_ratio, 1 - self.l1_ratio
+        return {"l1_w": on_w * l1, "l1_h": on_h * l1, "l2_w": on_w * l2, "l2_h": on_h * l2}
+
+    def _rank(self, X: Any) -> int | None:
+        """None if a given H is to set it."""
+        if self.n_components is None:
+            return int(X.shape[1])
+        return None if self.n_components == "auto" else int(self.n_components)
+
+    def _start(self, X: Any, W: Any, H: Any) -> dict[str, Any]:
+        """The settings that give the rank, and say where the factors begin."""
+        if self.init == "custom":
+            H = checked_factor(H, (self._rank(X), X.shape[1]), "H")
+            W = checked_factor(W, (X.shape[0], len(H)), "W")
+            if H.dtype != X.dtype or W.dtype != X.dtype:
+                raise TypeError(
+                    f"H and W should have the same dtype as X. Got H.dtype = {H.dtype} and"
+                    f" W.dtype = {W.dtype}."
                 )
-            self._n_components: Any = rank
-            return {"start": start, "seed": self._seed()}
-        if self.solver == "auto" and update_H and start != "custom":
+            return {"rank": len(H), "start_w": W, "start_h": H}
+        if W is not None or H is not None:
+            warn(
+                "When init!='custom', provided W or H are ignored. Set  init='custom' to use"
+                " them as initialization.",
+                RuntimeWarning,
+            )
+        rank = self._rank(X) or X.shape[1]
+        has_svd = rank <= min(X.shape)
+        init = self.init or ("nndsvda" if has_svd else "random")
+        if init != "random" and not has_svd:
+            raise ValueError(
+                f"init = '{init}' can only be used when n_components <= min(n_samples, n_features)"
+            )
+        if self.solver == "auto":
+            if init != "nndsvdar":
+                return {"rank": rank, "start": init, "seed": self._seed()}
             self._check_entries(X)
-        W, H = self._check_w_h(X, W, H, update_H)
-        if update_H:
-            return {"start_w": W, "start_h": H}
-        return {"fixed_h": H} if self.solver == "auto" else {"start_w": W, "fixed_h": H}
+        W, H = start_of(X, rank, init, self.random_state)
+        return {"rank": rank, "start_w": W, "start_h": H}
+
+    def _start_with_fixed_h(self, X: Any, W: Any, H: Any) -> dict[str, Any]:
+        if W is not None:
+            warn("When update_H=False, the provided initial W is not used.", RuntimeWarning)
+        H = checked_factor(H, (self._rank(X), X.shape[1]), "H")
+        if H.dtype != X.dtype:
+            raise TypeError(f"H should have the same dtype as X. Got H.dtype = {H.dtype}.")
+        settings = {"rank": len(H), "fixed_h": H}
+        if self.solver != "auto":
+            level = np.sqrt(X.mean() / len(H)) if self.solver == "mu" else 0
+            settings["start_w"] = np.full((X.shape[0], len(H)), level, X.dtype)
+        return settings
 
     def _seed(self) -> int:
         if isinstance(self.random_state, numbers.Integral):
@@ -227,5 +280,5 @@ def non_negative_factorization(
         verbose=verbose,
         shuffle=shuffle,
     )
-    estimator._validate_params()
-    return estimator._solve(check_array(X, **_ACCEPTED), W, H, update_H)[:3]
+    check_parameters(vars(estimator))
+    return estimator._solve(check_array(X, dtype=_FLOATS, **_ACCEPTED), W, H, update_H)[:3]

@@ -2,11 +2,11 @@
 
 import dataclasses
 import os
-import sys
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from ._containers import Unstored, unwrapped
 from ._sources import Source, check_type, is_sparse, mapping_under, plain_array
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -45,34 +45,26 @@ class Input:
             ("row", "column"),
             strict=True,
         ):
-            index = (
-                pd.Index(labels)
-                if labels is not None
-                else pd.RangeIndex(count)
-                if own is None
-                else own
-            )
-            if len(index) != count:
+            index = own if labels is None else pd.Index(labels).copy(deep=True)
+            if index is not None and len(index) != count:
                 raise ValueError(f"`{name}_labels` has {len(index)} labels for {count} {name}s")
             indices.append(index)
         return Input(self.kind, self.entries, *indices)
 
 
-def is_instance(x: Any, package: str, name: str) -> bool:
-    """Asks without importing the package."""
-    return package in sys.modules and isinstance(x, getattr(sys.modules[package], name))
+def input_of(x: Matrix, name: str, memory: int = 0, unstored: Unstored = "in doubt") -> Input:
+    """Entries are copied only where a frame or a sparse format gives no other way.
 
-
-def input_of(x: Matrix, name: str, memory: int = 0, variable: str = "X") -> Input:
-    """Entries are copied only where a frame or a sparse format gives no other way."""
-    if is_instance(x, "anndata", "AnnData"):
-        entries, columns = _part_of_anndata(x, variable)
-        return dataclasses.replace(
-            input_of(entries, name, memory), rows=x.obs_names, columns=columns
-        )
-    if is_instance(x, "pandas", "DataFrame"):
-        inner = input_of(_entries_of_frame(x, name), name, memory)
-        return dataclasses.replace(inner, rows=x.index, columns=x.columns)
+    Labels are always copied, since a model keeps them and an index can be changed in place.
+    """
+    is_plain = isinstance(x, np.ndarray | list | tuple) or is_sparse(x)
+    if not is_plain and (inner := unwrapped(x, name, unstored)):
+        given = input_of(inner.entries, name, memory, unstored)
+        if inner.rows is not None:
+            given.rows = inner.rows.copy(deep=True)
+        if inner.columns is not None:
+            given.columns = inner.columns.copy(deep=True)
+        return given
     if not hasattr(x, "shape"):
         if not isinstance(x, list | tuple) and not hasattr(x, "__array__"):
             raise ValueError(f"{name} must be an array or the like, not {type(x).__name__}")
@@ -107,36 +99,8 @@ def _is_usable_in_place(x: Any) -> bool:
 
 def _compressed(x: Any, name: str) -> Any:
     check_type(x.dtype, name)
-    return x if x.format in ("csr", "csc") else x.tocsr()
-
-
-def _entries_of_frame(frame: Any, name: str) -> Any:
-    import pandas as pd
-
-    types = set(frame.dtypes)
-    for dtype in types:
-        if dtype.kind not in "biuf":
-            column = next(label for label, each in frame.dtypes.items() if each == dtype)
-            raise ValueError(
-                f"column {column!r} of {name} holds {dtype}, not numbers: drop it, convert it,"
-                " or make it the index"
-            )
-    if types and all(isinstance(each, pd.SparseDtype) and each.fill_value == 0 for each in types):
-        return frame.sparse.to_coo()
-    if all(isinstance(each, np.dtype) for each in types):
-        return frame.to_numpy(np.result_type(*types) if types else None)
-    return frame.to_numpy(np.float64, na_value=np.nan)
-
-
-def _part_of_anndata(data: Any, variable: str) -> tuple[Any, Any]:
-    """The matrix that `variable` names, as it would in an .h5ad file, and its columns' labels."""
-    parts = ["X"] * (data.X is not None) + ["raw/X"] * (data.raw is not None)
-    parts += [f"layers/{key}" for key in data.layers if key is not None]
-    parts += [f"obsm/{key}" for key in data.obsm]
-    if variable not in parts:
-        raise ValueError(f"the AnnData has no {variable!r}: give `variable` one of {parts}")
-    group, _, key = variable.partition("/")
-    if group == "obsm":
-        return data.obsm[key], getattr(data.obsm[key], "columns", None)
-    owner = data.raw if group == "raw" else data
-    return (data.layers[key] if group == "layers" else owner.X), owner.var_names
+    x = x if x.format in ("csr", "csc") else x.tocsr()
+    lines = x.shape[0 if x.format == "csr" else 1]
+    if len(x.indptr) != lines + 1 or x.indptr[-1] > min(len(x.indices), len(x.data)):
+        raise ValueError(f"the indptr of {name} doesn't suit its shape, its indices or its data")
+    return x

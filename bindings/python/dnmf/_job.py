@@ -1,5 +1,6 @@
 """One call's processes, hooks, settings and matrices, as the engine takes them."""
 
+import itertools
 import os
 import threading
 from collections.abc import Callable, Mapping
@@ -7,11 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._inputs import Input, Matrix, input_of, is_instance
+from ._containers import Unstored, chosen_variable, has_variables, in_order_of, unfolded
+from ._inputs import Input, Matrix, input_of
 from ._keywords import LABELS, is_matrix, is_path, spell
-from ._library import CUDA_MODULE, encode, engine
+from ._library import CUDA_MODULE, encode, engine, has_lost_threads
 from ._messages import Reporter
 from ._processes import Group, together
+from ._sources import is_instance
 
 _BESIDE = ("mask", "weights")  # These have the shape of the input.
 _OWN_TO_A_PROCESS = {"scratch", "threads"}
@@ -41,6 +44,8 @@ class Job:
         )
         #: The labels of the whole input, if it is in memory: a pandas index or None for each axis.
         self.indices: tuple[Any, Any] | None = None
+        #: What the engine knows the rows by. These differ where each process numbers its own.
+        self.row_keys: Any = None
         self._values: dict[str, Any] = {}
         self._matrices: dict[str, Matrix] = {}
         self._labels: dict[str, Any] = {}
@@ -52,6 +57,8 @@ class Job:
                     self._labels[name] = value
                 else:
                     self._values[name] = spell(name, value)
+            if has_lost_threads():
+                self._values.pop("threads", None)
             self._memory: int = self.settings().bytes("memory")
         if group:
             mine = {name: self._values.get(name, "in memory") for name in settings}
@@ -68,42 +75,62 @@ class Job:
     def settings(self, **matrices: Any) -> Any:
         return engine.Settings(self._values | matrices)
 
-    def dataset(self, x: Matrix, whole_numbers_as: str = "float32", computes: bool = True) -> Any:
+    def dataset(
+        self,
+        x: Matrix,
+        whole_numbers_as: str = "float32",
+        computes: bool = True,
+        observed_only: bool = False,
+    ) -> Any:
         """Opens the input and the matrices among the settings.
 
         Processes bring their own rows of each, unless the input is a path. H is always whole.
         A verb that `computes` does so on the GPU by default, if the input is there.
+        `observed_only` is the default of that setting.
         """
         self._agree("kinds of input", "a path" if is_path(x) else "a matrix")
         shares_rows = self.group is not None and not is_path(x)
         precision = self._values.get("precision", encode(whole_numbers_as))
         self._is_double = precision.lower() == b"float64"
-        transposes = self.settings().flag("transpose")
+        asked = self.settings()
+        transposes = asked.flag("transpose")
+        axis = asked.integer("feature_axis") if "feature_axis" in self._values else None
         if is_path(x):
             self._values |= {name: spell(name, value) for name, value in self._labels.items()}
             matrix = spell("input", x)
         else:
+            if "observed_only" in self._values:
+                observed_only = asked.flag("observed_only")
+            unstored: Unstored = (
+                "absent" if observed_only else "NaN" if asked.flag("missing") else "in doubt"
+            )
             with together(self.group):
-                given = self._input_in_memory(x, transposes)
-            matrix, self.indices = self._open(given, "the matrix", shares_rows)
+                if has_variables(x):
+                    variable = self._values.pop("variable", None)
+                    x = chosen_variable(x, variable.decode() if variable else None)
+                given = self._input_in_memory(x, axis, transposes, unstored)
+            matrix, self.indices, self.row_keys = self._open(given, "the matrix", shares_rows)
             self._is_double = self._is_double or given.type == "float64"
             if given.kind == "GPU" and computes:
                 self._values.setdefault("device", b"cuda")
         for name, value in sorted(self._matrices.items()):
             with together(self.group):
-                given = input_of(value, f"`{name}`", self._memory)
+                value = _like(x, value, axis, f"`{name}`") if name in _BESIDE else value
+                given = input_of(value, f"`{name}`", self._memory, "zero")
             if transposes and name in _BESIDE:
                 given = given.transposed()
             is_shared = shares_rows and not name.endswith("_h")
-            self._values[name], _ = self._open(given, f"`{name}`", is_shared)
+            self._values[name] = self._open(given, f"`{name}`", is_shared)[0]
         return engine.Dataset(self.context, matrix, self.settings())
 
     def whole(self, entries: Any, rows: Any = None, columns: Any = None) -> Any:
         """A dense matrix that every process has all of."""
         matrix = engine.dense(self.context, False, entries)
-        return matrix.labelled(_label_source(rows), _label_source(columns))
+        return matrix.labelled(label_source(rows), label_source(columns))
 
-    def _input_in_memory(self, x: Matrix, transposes: bool) -> Input:
+    def _input_in_memory(
+        self, x: Matrix, axis: int | None, transposes: bool, unstored: Unstored
+    ) -> Input:
         """Applies the settings that the engine takes only for a file, and keeps them from it."""
         if transposes and (self.group or any(name in self._values for name in _BESIDE)):
             raise ValueError(
@@ -111,34 +138,34 @@ class Job:
                 " or weights are in a file"
             )
         self._values.pop("transpose", None)
-        is_annotated = is_instance(x, "anndata", "AnnData")
-        variable = self._values.pop("variable", b"X").decode() if is_annotated else "X"
-        given = input_of(x, "the matrix", self._memory, variable)
+        if axis is not None:
+            del self._values["feature_axis"]
+            x = unfolded(x, axis, "the matrix")
+        given = input_of(x, "the matrix", self._memory, unstored)
         if self._labels:
             given = given.with_labels(*map(self._labels.get, LABELS))
         return given.transposed() if transposes else given
 
-    def _open(self, given: Input, name: str, is_shared: bool) -> tuple[Any, tuple[Any, Any]]:
-        """The engine's matrix, and the indices of the whole of it."""
-        rows, columns = given.rows, given.columns
-        has_rows = not _only_counts(rows)
+    def _open(self, given: Input, name: str, is_shared: bool) -> tuple[Any, tuple[Any, Any], Any]:
+        """The engine's matrix, the indices of the whole of it, and the keys of its rows."""
+        rows, columns, keys = given.rows, given.columns, given.rows
         if self.group:
             all_rows, all_columns = zip(*self.group.everyones((rows, columns)), strict=True)
-            is_labelled = [f"{'no ' * (each is None)}labels" for each in all_rows]
-            _check_same(f"forms of {name}", is_labelled)
+            for lines in (all_rows, all_columns):
+                _check_same(f"forms of {name}", [f"{'no ' * (x is None)}labels" for x in lines])
             for rank, other in enumerate(all_columns):
                 if other is not None and not other.equals(all_columns[0]):
                     raise ValueError(f"the columns of {name} differ on processes 0 and {rank}")
             if is_shared and rows is not None:
-                rows = all_rows[0].append(list(all_rows[1:]))
-                has_rows = not all(map(_only_counts, all_rows))
+                rows = keys = all_rows[0].append(list(all_rows[1:]))
+                if all(map(_are_positions, all_rows)):
+                    starts = itertools.accumulate(map(len, all_rows[:-1]), initial=0)
+                    first, *rest = (each + at for each, at in zip(all_rows, starts, strict=True))
+                    keys = first.append(rest)
         form = getattr(given.entries, "format", given.kind)
         self._agree(f"forms of {name}", f"{form} {given.type}")
-        matrix = self._wrap(given, is_shared).labelled(
-            _label_source(rows if has_rows else None),
-            _label_source(None if _only_counts(columns) else columns),
-        )
-        return matrix, (rows, columns)
+        matrix = self._wrap(given, is_shared).labelled(label_source(keys), label_source(columns))
+        return matrix, (rows, columns), keys
 
     def _wrap(self, given: Input, is_shared: bool) -> Any:
         x = given.entries
@@ -169,14 +196,28 @@ def _check_same(what: str, everyones: list[Any]) -> None:
             )
 
 
-def _only_counts(index: Any) -> bool:
-    """Whether there are no labels, or just the positions that a frame has by default."""
-    if index is None:
-        return True
-    return is_instance(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
+def _like(x: Matrix, beside: Matrix, axis: int | None, name: str) -> Matrix:
+    """A mask or weights of the input's own shape, with the axes that the input is fitted with."""
+    beside = in_order_of(beside, x)
+    shape = tuple(getattr(beside, "shape", ()))
+    if axis is None or (len(shape) <= 2 and (is_path(x) or x.ndim > 2)):
+        return beside
+    if not is_path(x) and shape != x.shape:
+        raise ValueError(f"{name} has the shape {shape}, and the matrix has {x.shape}")
+    return unfolded(beside, axis, name)
 
 
-def _label_source(labels: Any) -> Callable[[int, int], list[bytes]] | None:
+def _are_positions(index: Any) -> bool:
+    """Whether the labels are the numbers from 0, as a frame has by default, in any order."""
+    if len(index) == 0 or index.dtype.kind not in "iu":
+        return len(index) == 0 and index.dtype.kind in "iu"
+    return bool(index.min() == 0 and index.max() == len(index) - 1 and index.is_unique)
+
+
+def label_source(labels: Any) -> range | Callable[[int, int], list[bytes]] | None:
+    """A list or an index, which nothing else may change, as the engine takes it."""
     if labels is None:
         return None
+    if is_instance(labels, "pandas", "RangeIndex"):
+        return range(labels.start, labels.stop, labels.step)
     return lambda begin, end: [encode(str(label)) for label in labels[begin:end]]

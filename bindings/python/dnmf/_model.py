@@ -4,14 +4,13 @@ import functools
 import html
 import json
 import os
-import tempfile
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._inputs import Matrix, Path
-from ._job import Job
+from ._job import Job, label_source
 from ._keywords import Keywords
 from ._library import decode, engine
 from ._processes import Group, group_of
@@ -21,25 +20,32 @@ _SAVE = Keywords(
     "fit", only=lambda row: row.name in ("format", "report", "top", "image_shape", "image_order")
 )
 _REPORT = Keywords("fit", only=lambda row: row.name.startswith("image_"))
+_LOAD = Keywords("fit", only=lambda row: row.name in ("memory", "scratch"))
 
 _ROWS, _COLUMNS = 0, 1
+_PICKLE_VERSION = 2
 
 
 class Model:
     """The factors of A ≈ W H, with their labels and the record of the run.
 
-    `fit`, `select`, `consensus` and `load` make one. With a communicator, its methods are
-    collective.
+    `fit`, `select`, `consensus` and `load` make one. It owns all that it has, and needs nothing of
+    its matrix or of any file. With a communicator, its methods are collective.
     """
 
     __module__ = "dnmf"
 
     def __init__(
-        self, _handle: Any, _group: Group | None, _indices: tuple[Any, Any] | None
+        self,
+        _handle: Any,
+        _group: Group | None,
+        _indices: tuple[Any, Any] | None,
+        _row_keys: Any = None,
     ) -> None:
         self._handle = _handle
         self._group = _group
         self._indices = _indices  # of the whole input, if that was in memory
+        self._row_keys = _row_keys  # what the engine knows that input's rows by
         self._parts: dict[tuple[int, bool], tuple[int, NDArray[Any]]] = {}
         if _group and self.rank > 0:
             # These need every process, and a user may well ask for them on just one.
@@ -79,7 +85,8 @@ class Model:
     @functools.cached_property
     def kept_ranks(self) -> dict[int, "Model"]:
         """The model of each rank that `select` tried, if it had `keep_ranks=True`."""
-        models = [Model(each, self._group, self._indices) for each in self._handle.kept_ranks()]
+        common = self._group, self._indices, self._row_keys
+        models = [Model(each, *common) for each in self._handle.kept_ranks()]
         return {model.rank: model for model in models}
 
     @property
@@ -101,8 +108,10 @@ class Model:
         are the model's unless they are given. The result is a frame if `x` has labels.
         """
         with Job(_TRANSFORM.given("transform", settings), self._group, verbose) as job:
-            data = job.dataset(x, self._handle.setting("precision"))
-            return Model(self._handle.transform(data, job.settings()), self._group, job.indices).w
+            observed_only = self._handle.setting("observed_only") == "yes"
+            data = job.dataset(x, self._handle.setting("precision"), observed_only=observed_only)
+            found = self._handle.transform(data, job.settings())
+            return Model(found, self._group, job.indices, job.row_keys).w
 
     @_SAVE
     def save(self, folder: Path, **settings: Any) -> None:
@@ -123,12 +132,10 @@ class Model:
         if count < 1 or of not in ("columns", "rows"):
             raise ValueError('top takes a count of 1 or more, and "columns" or "rows"')
         lists = self._handle.top(_ROWS if of == "rows" else _COLUMNS, count)
-        lines = [
-            (component, decode(label), score)
-            for component, best in zip(self._components(), lists, strict=False)
-            for label, score in best
-        ]
-        return pd.DataFrame(lines, columns=["component", "label", "score"])
+        names = [name for name, best in zip(self._components(), lists, strict=False) for _ in best]
+        labels = _text_index([decode(label) for best in lists for label, _ in best])
+        scores = [score for best in lists for _, score in best]
+        return pd.DataFrame({"component": names, "label": pd.Series(labels), "score": scores})
 
     def __repr__(self) -> str:
         rows, columns = self._handle.shape()
@@ -144,35 +151,47 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         if self._group:
             raise ValueError("a model that several processes share can't be pickled: save it")
-        spreads = (_ROWS, _COLUMNS) if self._handle.has_spread() else ()
+        axes = (_ROWS, _COLUMNS)
+        needs_input_labels = self._whole_index(_COLUMNS, self._handle.input_columns()) is None
+        has_dropped = self._handle.input_columns() != self._handle.shape()[_COLUMNS]
+        inputs = self._handle.input_labels() if has_dropped and needs_input_labels else None
         return {
-            "version": 1,
+            "version": _PICKLE_VERSION,
             "record": self._handle.record(),
-            "factors": [self._fetch(axis, False)[1] for axis in (_ROWS, _COLUMNS) if self.rank > 0],
-            "labels": [self._labels(axis) for axis in (_ROWS, _COLUMNS)],
+            "factors": [self._fetch(axis, False)[1] for axis in axes if self.rank > 0],
+            "spreads": [self._fetch(axis, True)[1] for axis in axes if self._handle.has_spread()],
             "indices": self._indices,
-            "parts": {(axis, True): self._part(axis, True) for axis in spreads},
+            # Labels are stored only where the indices don't tell them.
+            "labels": [
+                self._labels(axis) if self._whole_index(axis, size) is None else None
+                for axis, size in enumerate(self._handle.shape())
+            ],
+            "input_labels": inputs and [decode(label) for label in inputs],
             "kept_ranks": self.kept_ranks,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > 1:
-            raise ValueError("this model was pickled by a newer dnmf")
+        state = _upgraded(state)
+        self._group, self._parts, self._indices = None, {}, state["indices"]
+        self._row_keys = self._indices and self._indices[_ROWS]
         job = Job({})
-        if state["factors"]:
-            (w, h), (rows, columns) = state["factors"], state["labels"]
-            factors = job.whole(w, rows, None) if len(w) else None, job.whole(h, None, columns)
-            handle = engine.Model.from_factors(
-                job.context, *factors, job.settings(), state["record"]
-            )
-        else:
-            with tempfile.TemporaryDirectory() as folder:
-                with open(os.path.join(folder, "run.json"), "w", encoding="utf-8") as file:
-                    file.write(state["record"])
-                handle = engine.Model.load(job.context, os.fsencode(folder))
-        self._handle, self._group = handle, None
-        self._indices, self._parts = state["indices"], state["parts"]
-        self.kept_ranks = state["kept_ranks"]
+        matrices: list[Any] = [None] * 4
+        for axis, factor in enumerate(state["factors"]):
+            if factor.size > 0:
+                own = state["labels"][axis] or self._whole_index(axis, factor.shape[axis])
+                matrices[axis] = job.whole(factor, *((own, None) if axis == _ROWS else (None, own)))
+        for axis, spread in enumerate(state["spreads"]):
+            matrices[2 + axis] = job.whole(spread) if spread.size > 0 else None
+        inputs = state["input_labels"] or (self._indices and self._indices[_COLUMNS])
+        kept = [each._handle for each in state["kept_ranks"].values()]
+        self._handle = engine.Model.from_parts(
+            job.context, matrices, label_source(inputs), kept, state["record"]
+        )
+
+    def _whole_index(self, axis: int, size: int) -> Any:
+        """The caller's own labels, if there are any and they are so many."""
+        given = self._indices[axis] if self._indices else None
+        return given if given is not None and len(given) == size else None
 
     def _components(self) -> list[str]:
         return [decode(name) for name in self._handle.components()]
@@ -205,7 +224,7 @@ class Model:
         if self._indices is None:
             is_labelled = self._handle.has_labels(_ROWS) or self._handle.has_labels(_COLUMNS)
         else:
-            is_labelled = self._indices[_ROWS] is not None
+            is_labelled = any(each is not None for each in self._indices)
         if not is_labelled:
             return part
         import pandas as pd
@@ -218,20 +237,43 @@ class Model:
         """The caller's own labels where there are any, since those need not be strings."""
         given = self._indices[axis] if self._indices else None
         if given is None:
-            return self._labels(axis, lines) or lines
+            labels = self._labels(axis, lines)
+            if labels and self._indices:  # Lines with no labels were dropped: these are positions.
+                return [int(label) for label in labels]
+            return _text_index(labels) if labels else lines
         if len(given) == self._handle.shape()[axis]:
-            return given[lines.start : lines.stop]
+            return given[lines.start : lines.stop].copy(deep=True)
         if axis == _COLUMNS:
             return given[self.kept_columns]
-        places = {str(label): place for place, label in enumerate(given)}
+        places = {str(label): place for place, label in enumerate(self._row_keys)}
         return given[[places[label] for label in self._labels(axis, lines) or []]]
 
 
-def load(folder: Path, *, comm: Any = None) -> Model:
-    """Opens the folder that `Model.save` or the dnmf command wrote.
+def _text_index(labels: list[str]) -> Any:
+    import pandas as pd
 
-    Its factors are read when they are first needed. With `comm`, an mpi4py communicator, each
-    process gets a share of W's rows.
+    try:
+        return pd.Index(labels)
+    except UnicodeEncodeError:  # pandas' own type for text holds only UTF-8.
+        return pd.Index(labels, dtype=object)
+
+
+def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """The state of a pickle of any earlier version, as the present one would be."""
+    if state["version"] > _PICKLE_VERSION:
+        raise ValueError("this model was pickled by a newer dnmf")
+    if state["version"] == 1:
+        spreads = [part for _, (_, part) in sorted(state["parts"].items())]
+        return state | {"spreads": spreads, "input_labels": None}
+    return state
+
+
+@_LOAD
+def load(folder: Path, *, comm: Any = None, **settings: Any) -> Model:
+    """Reads the folder that `Model.save` or the dnmf command wrote, and then needs it no more.
+
+    With `comm`, an mpi4py communicator, each process gets a share of W's rows.
     """
-    job = Job({}, group_of(comm))
-    return Model(engine.Model.load(job.context, os.fsencode(folder)), job.group, None)
+    job = Job(_LOAD.given("load", settings), group_of(comm))
+    handle = engine.Model.load(job.context, os.fsencode(folder), job.settings())
+    return Model(handle, job.group, None)

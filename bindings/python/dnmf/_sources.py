@@ -2,6 +2,7 @@
 
 import copy
 import mmap
+import numbers
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +13,13 @@ from numpy.typing import NDArray
 Span = tuple[int, int]
 
 _PIECE_BYTES = 2 << 20
+_ARRAYS = (list, tuple, memoryview)
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__")
+
+
+def is_instance(x: Any, package: str, name: str) -> bool:
+    """Asks without importing the package."""
+    return package in sys.modules and isinstance(x, getattr(sys.modules[package], name, ()))
 
 
 def is_sparse(x: Any) -> bool:
@@ -41,14 +49,37 @@ def mapping_under(x: Any) -> mmap.mmap | None:
     return owner if isinstance(owner, mmap.mmap) else None
 
 
+def _computed(piece: Any) -> Any:
+    """NumPy's own conversion of a lazy array would drop its mask, and fail on sparse chunks."""
+    if is_instance(piece, "xarray", "Variable"):
+        piece = piece.data
+    return piece.compute() if is_instance(piece, "dask.array", "Array") else piece
+
+
+def _chunk_shape(x: Any) -> tuple[int, ...] | None:
+    """h5py and Zarr give one size for each axis, and Dask and xarray that of every chunk."""
+    chunks = getattr(x, "chunks", None)
+    if not isinstance(chunks, tuple) or len(chunks) != 2:
+        return None
+    return tuple(max(1, *each) if isinstance(each, tuple) else each for each in chunks)
+
+
 class Source:
     """Fills the engine's batches. Its lines are rows, or columns where `by_columns` is true."""
 
     def __init__(self, x: Any, name: str, memory: int) -> None:
+        if not all(isinstance(side, numbers.Integral) for side in x.shape):
+            raise ValueError(
+                f"{name} has the shape {x.shape}: for a Dask array, call compute_chunk_sizes()"
+            )
         self.shape = (int(x.shape[0]), int(x.shape[1]))
-        self.by_columns = getattr(x, "format", None) == "csc" or (
-            isinstance(x, np.ndarray) and abs(x.strides[0]) < abs(x.strides[1])
-        )
+        self._chunk = _chunk_shape(x)
+        if isinstance(x, np.ndarray):
+            self.by_columns = abs(x.strides[0]) < abs(x.strides[1])
+        elif is_instance(x, "dask.array", "Array"):
+            self.by_columns = x.numblocks[0] == 1 and x.numblocks[1] > 1
+        else:
+            self.by_columns = getattr(x, "format", None) == "csc"
         self._slices_columns = self.by_columns
         self._x, self._name, self._mapping = x, name, mapping_under(x)
         self._lines, self._width = self.shape[::-1] if self.by_columns else self.shape
@@ -92,14 +123,19 @@ class Source:
 
     def _slice(self, begin: int, end: int) -> Any:
         """Some lines, as the rows of an array or of a sorted CSR matrix."""
-        piece = self._x[:, begin:end].T if self._slices_columns else self._x[begin:end]
+        columns = self._slices_columns
+        piece = _computed(self._x[:, begin:end]).T if columns else _computed(self._x[begin:end])
         if is_sparse(piece):
             piece = piece.tocsr()
             if not piece.has_canonical_format:
                 piece = piece.copy()
                 piece.sum_duplicates()
-        else:
+        elif isinstance(piece, _ARRAYS) or any(hasattr(piece, each) for each in _ARRAY_PROTOCOLS):
             piece = plain_array(piece)
+        else:  # NumPy would take it for a sequence, and might go on slicing it for ever.
+            raise ValueError(
+                f"the slices of {self._name} must be arrays, not {type(piece).__name__}"
+            )
         if piece.shape != (end - begin, self._width):
             raise ValueError(
                 f"{self._name} has the shape {self.shape}, but its slice {begin}:{end} has"
@@ -126,12 +162,12 @@ class Source:
         else:
             line_bytes = max(self._width * self.dtype.itemsize, 1)
         lines = max(1, min(_PIECE_BYTES, room) // line_bytes)
-        chunks = getattr(self._x, "chunks", None)
-        if isinstance(chunks, tuple) and isinstance(chunks[0], int):
-            if chunks[0] * line_bytes > room:
-                return max(1, room // line_bytes)
-            return max(1, lines // chunks[0]) * chunks[0]
-        return lines
+        if self._chunk is None:
+            return lines
+        chunk = self._chunk[1 if self._slices_columns else 0]
+        if chunk * line_bytes > room:
+            return max(1, room // line_bytes)
+        return max(1, lines // chunk) * chunk
 
     def _pieces(self, lines: Span) -> Iterator[tuple[int, Any]]:
         """Those lines in pieces, each with its place among them. The last one read is kept."""

@@ -33,7 +33,7 @@ def _with_k(settings: dict[str, Any], name: str, k: object) -> dict[str, Any]:
 
 def _learn(verb: Any, x: Matrix, settings: dict[str, Any], comm: Any, verbose: bool) -> Model:
     with Job(settings, group_of(comm), verbose) as job:
-        return Model(verb(job.dataset(x), job.settings()), job.group, job.indices)
+        return Model(verb(job.dataset(x), job.settings()), job.group, job.indices, job.row_keys)
 
 
 @_FIT

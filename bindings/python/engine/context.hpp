@@ -3,7 +3,7 @@
 
 #include "objects.hpp"
 
-namespace dnmf::detail::python {
+namespace dnmf::python {
 
 /// A Communicator that calls a `dnmf._processes.Group`, so that this module links no MPI.
 class Group {
@@ -93,4 +93,4 @@ inline Context make_context(const nb::object& group, const nb::object& message,
   return context;
 }
 
-}  // namespace dnmf::detail::python
+}  // namespace dnmf::python

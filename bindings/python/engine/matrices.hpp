@@ -4,9 +4,7 @@
 
 #include "objects.hpp"
 
-#include <dnmf/runtime/gpu_arrays.hpp>
-
-namespace dnmf::detail::python {
+namespace dnmf::python {
 
 using Array = nb::ndarray<nb::ro, nb::ndim<2>>;
 using OutArray = nb::ndarray<nb::ndim<2>, nb::device::cpu>;
@@ -17,7 +15,8 @@ using Offsets = nb::ndarray<const Index, nb::ndim<1>, nb::c_contig, nb::device::
 template <std::invocable<float> Use>
 auto with_scalar(nb::dlpack::dtype type, const Use& use) {
   if (type == nb::dtype<float>()) return use(float{});
-  if (type != nb::dtype<double>()) refuse("the array must be float32 or float64");
+  if (type != nb::dtype<double>())
+    throw Error{Error::Kind::input, "the array must be float32 or float64"};
   return use(double{});
 }
 
@@ -44,18 +43,12 @@ inline LabelledMatrix dense_matrix(const Context& context, bool shared, const Ar
   });
 }
 
+/// The package has checked the arrays' lengths.
 inline LabelledMatrix sparse_matrix(const Context& context, bool shared,
                                     std::pair<Index, Index> shape, bool by_columns,
                                     const Offsets& offsets, const Vector& indices,
                                     const Vector& values) {
   const AnyCommunicator comm = sharers(context, shared);
-  together(comm, [&] {
-    const Index lines = by_columns ? shape.second : shape.first;
-    if (std::cmp_not_equal(offsets.size(), lines + 1) ||
-        std::cmp_greater(offsets(lines), std::min(indices.size(), values.size()))) {
-      refuse("the sparse matrix's indptr doesn't suit its shape, its indices or its data");
-    }
-  });
   return with_scalar(values.dtype(), [&]<Scalar T>(T) {
     const auto with = [&]<std::integral Position>(Position) -> LabelledMatrix {
       return wrap(comm, CompressedView{shape.first, shape.second, offsets.data(),
@@ -72,20 +65,20 @@ template <Scalar T>
 class PythonSource final : public BatchSource<T> {
  public:
   /// `offsets` are those of a sparse source's lines, and empty for a dense one.
-  PythonSource(Held source, Block mine, Axis major, std::vector<Index> offsets)
-      : source_(std::move(source)), mine_(mine), major_(major), offsets_(std::move(offsets)) {}
+  PythonSource(Held source, Axis major, std::vector<Index> offsets)
+      : source_(std::move(source)), major_(major), offsets_(std::move(offsets)) {}
 
   bool is_sparse() const override { return !offsets_.empty(); }
   Axis major() const override { return major_; }
   Index entries(Block block) const override {
     if (!is_sparse() || block.empty()) return block.shape().size();
-    const Range lines = block.within(mine_).along(major_);
+    const Range lines = block.along(major_);
     return std::min(offsets_[lines.end] - offsets_[lines.begin], block.shape().size());
   }
 
   Batch<T> read(Block block, BatchSlot<T>& slot) override {
-    const Range lines = block.within(mine_).along(major_);
-    const Range across = block.within(mine_).along(other(major_));
+    const Range lines = block.along(major_);
+    const Range across = block.along(other(major_));
     const nb::gil_scoped_acquire lock;
     const auto fill = [&](const char* method, const auto&... arrays) {
       source_->attr(method)(std::pair{lines.begin, lines.end}, std::pair{across.begin, across.end},
@@ -100,13 +93,11 @@ class PythonSource final : public BatchSource<T> {
     const auto out = slot.sparse(block.shape(), most, major_);
     fill("fill_sparse", lent(out.offsets, lines.size() + 1), lent(out.indices, most),
          lent(out.values, most));
-    check_structure(out.view());
     return out.view();
   }
 
  private:
   Held source_;
-  Block mine_;
   Axis major_;
   std::vector<Index> offsets_;
 };
@@ -114,30 +105,40 @@ class PythonSource final : public BatchSource<T> {
 inline LabelledMatrix streamed_matrix(const Context& context, bool shared, const nb::object& source,
                                       bool is_double) {
   const AnyCommunicator comm = sharers(context, shared);
-  const auto [rows, cols] = nb::cast<std::pair<Index, Index>>(source.attr("shape"));
+  const auto shape = nb::cast<std::pair<Index, Index>>(source.attr("shape"));
   const Axis major = nb::cast<bool>(source.attr("by_columns")) ? Axis::cols : Axis::rows;
   const auto offsets = nb::cast<Offsets>(source.attr("offsets"));
-  const Layout layout = layout_of_blocks(comm, {rows, cols}, RowPartition{});
   const auto as = [&]<Scalar T>(T) -> LabelledMatrix {
     const auto reader = std::make_shared<PythonSource<T>>(
-        hold(source), layout.block(comm.rank()), major,
-        std::vector<Index>(offsets.data(), offsets.data() + offsets.size()));
-    return AnyMatrix<T>{comm, layout, StreamedBlock<T>{reader}};
+        hold(source), major, std::vector<Index>(offsets.data(), offsets.data() + offsets.size()));
+    return stream_own_rows<T>(comm, {shape.first, shape.second}, reader);
   };
   return is_double ? as(double{}) : as(float{});
 }
 
-/// labels(begin, end) gives a list of bytes. It is asked only when the labels are needed.
+/// From None, a `range`, or a function: labels(begin, end) gives a list of bytes. The function is
+/// asked only when the labels are needed, so it must have its own copy of them.
 inline LabelSource label_source(const nb::object& labels) {
   if (labels.is_none()) return {};
-  return [held = hold(labels)](Range range) {
+  if (PyRange_Check(labels.ptr())) {
+    const auto start = nb::cast<Index>(labels.attr("start"));
+    const auto step = nb::cast<Index>(labels.attr("step"));
+    return lasting_labels([start, step](Range range) {
+      std::vector<std::string> some;
+      some.reserve(range.size());
+      for (Index n = range.begin; n < range.end; ++n)
+        some.push_back(std::to_string(start + n * step));
+      return some;
+    });
+  }
+  return lasting_labels([held = hold(labels)](Range range) {
     const nb::gil_scoped_acquire lock;
     std::vector<std::string> some;
     for (const nb::handle label : (*held)(range.begin, range.end)) {
       some.push_back(from_bytes(label));
     }
     return some;
-  };
+  });
 }
 
 inline LabelledMatrix labelled(const LabelledMatrix& matrix, const nb::object& rows,
@@ -148,4 +149,4 @@ inline LabelledMatrix labelled(const LabelledMatrix& matrix, const nb::object& r
   return std::visit(with_labels, matrix.entries());
 }
 
-}  // namespace dnmf::detail::python
+}  // namespace dnmf::python

@@ -3,10 +3,11 @@
 #include "context.hpp"
 #include "matrices.hpp"
 
-#include <dnmf/runtime/model_state.hpp>
+#include <dlfcn.h>
+#include <omp.h>
 
 using namespace dnmf;
-using namespace dnmf::detail::python;
+using namespace dnmf::python;
 using namespace nb::literals;
 
 namespace {
@@ -28,29 +29,64 @@ Settings settings_of(const nb::dict& values) {
   return settings;
 }
 
-nb::list labels_of(const LabelSource& labels, Range range) {
+nb::list list_of(const std::vector<std::string>& labels) {
   nb::list all;
-  if (!labels || range.empty()) return all;
-  for (const std::string& label : labels(range)) all.append(to_bytes(label));
+  for (const std::string& label : labels) all.append(to_bytes(label));
   return all;
+}
+
+/// None if there are none.
+nb::object labels_of(const LabelSource& labels, Range range) {
+  if (!labels) return nb::none();
+  return range.empty() ? nb::list{} : list_of(labels(range));
 }
 
 Axis axis_of(int axis) { return axis == 0 ? Axis::rows : Axis::cols; }
 
-/// Collective. Where this process's part of W (axis 0), of H, or of the spread of either begins,
+/// Where this process's part of W (axis 0), of H, or of the spread of either begins,
 /// and a NumPy array of that part.
 nb::tuple factor_of(const Model& model, int axis, bool spread) {
   const auto as = [&]<Scalar T>(T) {
-    const DenseMatrix<T>& factor = *unlocked([&] {
-      return spread ? &model.spread<T>(axis_of(axis)) : axis == 0 ? &model.w<T>() : &model.h<T>();
-    });
-    const Block mine = factor.block();
-    const nb::object array = nb::module_::import_("numpy").attr("empty")(
-        std::pair{mine.rows.size(), mine.cols.size()}, sizeof(T) == 8 ? "float64" : "float32");
-    detail::copy(factor.local().view(), view_of<T>(nb::cast<OutArray>(array, false)));
-    return nb::make_tuple(mine.along(axis_of(axis)).begin, array);
+    const DenseMatrix<T>& factor = spread      ? model.spread<T>(axis_of(axis))
+                                   : axis == 0 ? model.w<T>()
+                                               : model.h<T>();
+    const DenseView<const T> part = factor.local().view();
+    static constexpr T nothing{};
+    nb::ndarray<nb::numpy, const T> view{
+        part.data != nullptr ? part.data : &nothing,
+        {static_cast<std::size_t>(part.rows), static_cast<std::size_t>(part.cols)},
+        nb::handle{},
+        {part.row_stride, part.col_stride}};
+    return nb::make_tuple(factor.block().along(axis_of(axis)).begin,
+                          view.cast(nb::rv_policy::reference).attr("copy")());
   };
   return model.settings().text("precision") == "float64" ? as(double{}) : as(float{});
+}
+
+using Matrix = std::optional<LabelledMatrix>;
+
+Model from_parts(const Context& context, const std::vector<Matrix>& matrices,
+                 const nb::object& input_labels, const std::vector<Model>& kept_ranks,
+                 const std::string& record) {
+  const ModelParts parts{.w = matrices.at(0),
+                         .h = matrices.at(1),
+                         .w_spread = matrices.at(2),
+                         .h_spread = matrices.at(3),
+                         .input_labels = label_source(input_labels),
+                         .kept_ranks = kept_ranks,
+                         .record = record};
+  return unlocked([&] { return Model::from_parts(context, parts); });
+}
+
+/// A child of a fork would wait for ever for the threads that libgomp keeps, so they are ended
+/// first, and come back when they are next needed. That takes OpenMP 5, and another package, such
+/// as PyTorch, may have loaded an older libgomp. So the function is looked up, and null if absent.
+auto find_thread_pause() {
+  using Pause = int (*)(int);
+  Dl_info library{};
+  if (::dladdr(reinterpret_cast<void*>(&omp_get_max_threads), &library) == 0) return Pause{};
+  void* const handle = ::dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  return reinterpret_cast<Pause>(handle ? ::dlsym(handle, "omp_pause_resource_all") : nullptr);
 }
 
 void translate(const std::exception_ptr& thrown, void* /*unused*/) {
@@ -88,6 +124,7 @@ void add_table(nb::module_& module) {
       .def("__init__",
            [](Settings* self, const nb::dict& all) { new (self) Settings{settings_of(all)}; })
       .def("flag", [](const Settings& all, const char* name) { return all.flag(name); })
+      .def("integer", [](const Settings& all, const char* name) { return all.integer(name); })
       .def("bytes", [](const Settings& all, const char* name) { return all.bytes(name); });
 }
 
@@ -117,27 +154,21 @@ void add_model(nb::module_& module) {
   const auto labels = [](const Model& model, int axis, Index begin, Index end) {
     return labels_of(model.labels(axis_of(axis)), {begin, end});
   };
-  const auto components = [](const Model& model) {
-    return labels_of(detail::component_labels(model.state()), {0, model.rank()});
+  const auto input_labels = [](const Model& model) {
+    return labels_of(model.input_labels(), {0, model.input_columns()});
   };
   const auto top = [](const Model& model, int axis, Index count) {
     nb::list all;
-    for (const auto& component :
-         unlocked([&] { return detail::top_labels(model.state(), axis_of(axis), count); })) {
+    for (const auto& component : unlocked([&] { return model.top(axis_of(axis), count); })) {
       nb::list best;
       for (const auto& one : component) best.append(nb::make_tuple(to_bytes(one.label), one.score));
       all.append(best);
     }
     return all;
   };
-  const auto kept_columns = [](const Model& model) {
-    const auto kept = model.state().columns.preparation.kept({});
-    std::vector<Index> positions(kept.size());
-    for (Index n = 0; n < kept.size(); ++n) positions[n] = kept[n];
-    return positions;
-  };
-  const auto load = [](const Context& context, const nb::bytes& folder) {
-    return unlocked([&, path = from_bytes(folder)] { return Model::load(context, path); });
+  const auto load = [](const Context& context, const nb::bytes& folder, const Settings& settings) {
+    return unlocked(
+        [&, path = from_bytes(folder)] { return Model::load(context, path, settings); });
   };
   const auto save = [](const Model& model, const nb::bytes& folder, const Settings& settings) {
     unlocked([&, path = from_bytes(folder)] { model.save(path, settings); });
@@ -147,21 +178,23 @@ void add_model(nb::module_& module) {
   };
   nb::class_<Model>(module, "Model")
       .def_static("load", load)
-      .def_static("from_factors", &Model::from_factors, "context"_a, "w"_a.none(), "h"_a,
-                  "settings"_a, "record"_a, Unlocked{})
+      .def_static("from_parts", from_parts, "context"_a, "matrices"_a, "input_labels"_a.none(),
+                  "kept_ranks"_a, "record"_a)
       .def("rank", &Model::rank)
       .def("shape",
            [](const Model& model) { return std::pair{model.shape().rows, model.shape().cols}; })
       .def("setting",
            [](const Model& model, const char* name) { return model.settings().text(name); })
       .def("factor", factor_of)
-      .def("kept_columns", kept_columns)
+      .def("kept_columns", &Model::kept_columns)
+      .def("input_columns", &Model::input_columns)
+      .def("input_labels", input_labels)
       .def("has_labels",
            [](const Model& model, int axis) { return bool{model.labels(axis_of(axis))}; })
-      .def("has_spread", [](const Model& model) { return model.state().spreads.index() > 0; })
+      .def("has_spread", &Model::has_spread)
       .def("kept_ranks", &Model::kept_ranks)
       .def("labels", labels)
-      .def("components", components)
+      .def("components", [](const Model& model) { return list_of(model.component_names()); })
       .def("top", top)
       .def("record", &Model::record)
       .def("number", [](const Model& model, const char* name) { return model.number(name); })
@@ -203,9 +236,11 @@ NB_MODULE(_engine, module) {
   nb::set_leak_warnings(false);  // a user's global model is no leak
   nb::register_exception_translator(translate);
   module.attr("version") = DNMF_VERSION;
-  // A child of a fork would wait for ever for the threads that libgomp keeps. They come back when
-  // they are next needed.
-  module.def("end_idle_threads", [] { omp_pause_resource_all(omp_pause_soft); });
+  const auto pause = find_thread_pause();
+  module.attr("can_end_idle_threads") = pause != nullptr;
+  module.def("end_idle_threads",
+             [pause] { return pause != nullptr && pause(omp_pause_soft) == 0; });
+  module.def("use_one_thread", [] { omp_set_num_threads(1); });
   add_table(module);
   add_inputs(module);
   add_model(module);

@@ -10,7 +10,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-namespace dnmf::detail::python {
+namespace dnmf::python {
 
 namespace nb = nanobind;
 
@@ -33,7 +33,8 @@ inline std::string from_bytes(nb::handle object) {
 }
 
 /// A NumPy array over memory of ours, which Python must not keep after the call.
-template <Plain T>
+template <class T>
+  requires std::is_arithmetic_v<T>
 nb::object lent(T* data, Index count) {
   return nb::ndarray<nb::numpy, T>{data, {static_cast<std::size_t>(count)}}.cast(
       nb::rv_policy::reference);
@@ -46,4 +47,4 @@ auto unlocked(const Work& work) {
   return work();
 }
 
-}  // namespace dnmf::detail::python
+}  // namespace dnmf::python

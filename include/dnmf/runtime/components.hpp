@@ -3,7 +3,6 @@
 
 #include <dnmf/runtime/model_state.hpp>
 
-#include <map>
 #include <numeric>
 
 namespace dnmf::detail {
@@ -97,67 +96,112 @@ inline double distinction(double p, double q) {
   return p > q ? deviance : -deviance;
 }
 
-/// Collective. For each component, the `count` rows of W (for Axis::rows) or columns of H that set
-/// it apart most, best first, without those that it lacks. A lone component's score is its share.
+/// Scores the rows of W (for Axis::rows) or the columns of H. Every member is collective.
 template <Scalar T>
-std::vector<std::vector<Feature>> top_features(const Factors<T>& factors, Axis axis, Index count) {
-  const AnyCommunicator& comm = factors.w.comm();
-  const Index k = factors.w.cols();
-  const std::vector<double> own = component_sums(factors, axis),
-                            others = component_sums(factors, other(axis));
-  const double total = std::inner_product(own.begin(), own.end(), others.begin(), 0.0);
-  Index alive = 0;
-  for (Index c = 0; c < k; ++c) alive += own[c] * others[c] > 0 ? 1 : 0;
-  count = std::min(count, factors.along(axis).shape().along(axis));
+class FeatureRanking {
+ public:
+  FeatureRanking(const Factors<T>& factors, Axis axis)
+      : factors_(factors),
+        axis_(axis),
+        own_(component_sums(factors, axis)),
+        others_(component_sums(factors, other(axis))),
+        total_(std::inner_product(own_.begin(), own_.end(), others_.begin(), 0.0)) {
+    for (std::size_t c = 0; c < own_.size(); ++c) alive_ += own_[c] * others_[c] > 0 ? 1 : 0;
+  }
 
-  std::vector<std::vector<Feature>> best(k);
-  const auto offer = [&](Index c, Feature feature) {  // each list is a heap with its worst on top
-    std::vector<Feature>& heap = best[c];
-    if (std::ssize(heap) == count && !(count > 0 && feature < heap.front())) return;
+  /// For each of some components, its `count` best features among those that rank below `after`,
+  /// best first, without those that it lacks. A lone component's score is its share.
+  std::vector<std::vector<Feature>> best(Range components, Index count, Feature after) const {
+    const AnyCommunicator& comm = factors_.w.comm();
+    std::vector<std::vector<Feature>> heaps(components.size());
+    together(comm, [&] {
+      for_each_own_loading(factors_, axis_, [&](Index position, DenseView<const T> x) {
+        double q = 0;
+        for (Index c = 0; c < x.cols; ++c) q += x(0, c) * (others_[c] / total_);
+        for (Index c = components.begin; c < components.end; ++c) {
+          if (!(x(0, c) > 0 && others_[c] > 0)) continue;
+          const double p = x(0, c) / own_[c];
+          const Feature feature{alive_ > 1 ? distinction(p, q) : p, position};
+          if (after < feature) offer(heaps[c - components.begin], count, feature);
+        }
+      });
+    });
+    for (std::vector<Feature>& heap : heaps) {
+      if (comm.size() > 1) {
+        std::vector<Feature> all(count * comm.size());
+        heap.resize(count);
+        comm.gather(std::as_bytes(std::span{heap}), std::as_writable_bytes(std::span{all}));
+        heap.clear();
+        for (const Feature& feature : all) {
+          if (feature.position >= 0) offer(heap, count, feature);
+        }
+      }
+      std::sort_heap(heap.begin(), heap.end());
+    }
+    return heaps;
+  }
+
+ private:
+  /// Keeps the `count` best in a heap that has its worst on top.
+  static void offer(std::vector<Feature>& heap, Index count, Feature feature) {
+    if (std::ssize(heap) == count) {
+      if (!(feature < heap.front())) return;
+      std::pop_heap(heap.begin(), heap.end());
+      heap.pop_back();
+    }
     heap.push_back(feature);
     std::push_heap(heap.begin(), heap.end());
-    if (std::ssize(heap) <= count) return;
-    std::pop_heap(heap.begin(), heap.end());
-    heap.pop_back();
-  };
-  together(comm, [&] {
-    for_each_own_loading(factors, axis, [&](Index position, DenseView<const T> x) {
-      double q = 0;
-      for (Index c = 0; c < k; ++c) q += x(0, c) * (others[c] / total);
-      for (Index c = 0; c < k; ++c) {
-        if (!(x(0, c) > 0 && others[c] > 0)) continue;
-        const double p = x(0, c) / own[c];
-        offer(c, {alive > 1 ? distinction(p, q) : p, position});
-      }
-    });
-  });
-  for (Index c = 0; c < k; ++c) {
-    std::vector<Feature> mine = std::exchange(best[c], {}), all(count * comm.size());
-    mine.resize(count);
-    comm.gather(std::as_bytes(std::span{mine}), std::as_writable_bytes(std::span{all}));
-    for (const Feature& feature : all) {
-      if (feature.position >= 0) offer(c, feature);
-    }
-    std::sort_heap(best[c].begin(), best[c].end());
   }
-  return best;
+
+  const Factors<T>& factors_;
+  Axis axis_;
+  std::vector<double> own_;     ///< each component's sum along the axis
+  std::vector<double> others_;  ///< and in the other factor
+  double total_;                ///< of W·H
+  Index alive_ = 0;
+};
+
+/// Collective, and so is each call of visit(component, features). Gives each component's `count`
+/// best features, in order. Where they would not fit the limits, it reads the factor several times,
+/// and a component's features may then come in several calls.
+template <Scalar T>
+void for_each_top(const Factors<T>& factors, Axis axis, Index count, const ViewLimits& limits,
+                  FunctionRef<void(Index, std::span<const Feature>)> visit) {
+  count = std::min(count, factors.along(axis).shape().along(axis));
+  if (count <= 0) return;
+  const FeatureRanking<T> ranking{factors, axis};
+  // A heap may take twice its size as it grows, and is then gathered from every process.
+  const Index room =
+      std::max<Index>(limits.list_bytes() / size_of<Feature> / (factors.w.comm().size() + 2), 1);
+  for_each_piece({0, factors.w.cols()}, std::max<Index>(room / count, 1), [&](Range components) {
+    Feature after{.score = HUGE_VAL};
+    for (Index left = count; left > 0; left -= room) {
+      const auto lists = ranking.best(components, std::min(left, room), after);
+      for (Index n = 0; n < components.size(); ++n) visit(components.begin + n, lists[n]);
+      // Only a component that is ranked alone has more than one turn.
+      if (std::ssize(lists[0]) < room) break;
+      after = lists[0].back();
+    }
+  });
 }
 
-/// Collective. The same, with their labels.
+/// Its position, from 0, where there are no labels.
+inline std::string label_of(const LabelSource& source, Feature feature) {
+  const Index position = feature.position;
+  return source ? source({position, position + 1}).at(0) : std::to_string(position);
+}
+
+/// Collective. For each component, its `count` best features with their labels.
 template <Scalar T>
 TopLabels top_labels(const Factors<T>& factors, Axis axis, const LabelSource& source, Index count) {
-  const auto best = top_features(factors, axis, count);
+  std::vector<std::vector<Feature>> best(factors.w.cols());
+  for_each_top(factors, axis, count, {}, [&](Index c, std::span<const Feature> features) {
+    best[c].insert(best[c].end(), features.begin(), features.end());
+  });
   return together(factors.w.comm(), [&] {
-    std::map<Index, std::string> labels;  // read in order, which is cheap in any format
-    for (const std::vector<Feature>& features : best) {
-      for (const Feature& feature : features) labels[feature.position];
-    }
-    for (auto& [position, label] : labels) {
-      label = source ? source({position, position + 1}).at(0) : text(position);
-    }
     TopLabels top(best.size());
     for (std::size_t c = 0; c < best.size(); ++c) {
-      for (const Feature& each : best[c]) top[c].push_back({labels[each.position], each.score});
+      for (const Feature& each : best[c]) top[c].push_back({label_of(source, each), each.score});
     }
     return top;
   });

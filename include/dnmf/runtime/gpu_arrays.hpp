@@ -14,6 +14,18 @@ LabelledMatrix wrap_on_gpu(const Context& context, const AnyCommunicator& comm,
 
 }  // namespace dnmf::detail
 
+namespace dnmf {
+
+/// Collective over `comm`. As `wrap` by rows of an array in a GPU's memory, for a program that
+/// doesn't link CUDA. Throws if the context has no GPU module.
+template <Scalar T>
+LabelledMatrix wrap_on_gpu(const Context& context, const AnyCommunicator& comm,
+                           DenseView<const T, Device> mine) {
+  return detail::wrap_on_gpu(context, comm, detail::GpuArray{mine});
+}
+
+}  // namespace dnmf
+
 /// The module's part of that.
 extern "C" void dnmf_wrap_cuda(const dnmf::AnyCommunicator& comm,
                                const dnmf::detail::GpuArray& mine,

@@ -1,10 +1,11 @@
-// The lists of labels that a model keeps beside its factors: one label a line, byte for byte, with
-// \n, \r and \\ for a line feed, a carriage return and a backslash.
+// A model's own copy of its labels, and the lists of them that it saves beside its factors. A list
+// has one label a line, byte for byte, with \n, \r and \\ for a line feed, a carriage return and a
+// backslash.
 #pragma once
 
-#include <dnmf/core/file.hpp>
 #include <dnmf/core/function_ref.hpp>
-#include <dnmf/io/options.hpp>
+#include <dnmf/runtime/labelled_matrix.hpp>
+#include <dnmf/runtime/long_list.hpp>
 
 #include <memory>
 
@@ -13,68 +14,120 @@ namespace dnmf::detail {
 /// Takes a long text a piece at a time.
 using TextSink = FunctionRef<void(std::string_view)>;
 
-inline void write_label_list(const LabelSource& labels, Index count, TextSink out) {
-  for_each_piece({0, count}, 8_KiB, [&](Range some) {
-    std::string lines;
-    for (const std::string& label : labels(some)) {
-      for (const char letter : label) {
-        if (letter == '\n' || letter == '\r' || letter == '\\') lines += '\\';
-        lines += letter == '\n' ? 'n' : letter == '\r' ? 'r' : letter;
-      }
-      lines += '\n';
-    }
-    out(lines);
+/// Gives the whole of a file to a sink.
+inline void read_text(const std::filesystem::path& path, TextSink out) {
+  const File file = File::open(path);
+  std::string piece;
+  for_each_piece({0, file.size()}, 64_KiB, [&](Range bytes) {
+    piece.resize(bytes.size());
+    file.read(bytes.begin, piece.data(), bytes.size());
+    out(piece);
   });
 }
 
-/// A list that stays in its file. It remembers where every so many lines begin.
-class LabelList {
+/// Collects labels within the memory cap. Each is stored as its length and then its bytes.
+class LabelStore {
  public:
-  /// Throws unless the file has `count` lines.
-  LabelList(const std::filesystem::path& path, Index count)
-      : file_(std::make_shared<File>(File::open(path))) {
-    Index lines = 0, offset = 0;
-    scan(0, [&](char letter) {
-      ++offset;
-      if (letter == '\n' && ++lines % stride == 0) starts_.push_back(offset);
-      return true;
-    });
-    if (lines != count)
-      refuse(path.string(), " has ", lines, " labels, and the model needs ", count);
+  explicit LabelStore(const ViewLimits& limits) : bytes_(limits) {}
+
+  void add(std::string_view label) {
+    if (label.size() > std::numeric_limits<Length>::max()) refuse("a label is longer than 4 GiB");
+    if (count_++ % stride == 0) starts_.push_back(bytes_.size());
+    const auto length = static_cast<Length>(label.size());
+    bytes_.append({reinterpret_cast<const char*>(&length), sizeof length});
+    bytes_.append(label);
   }
 
-  std::vector<std::string> operator()(Range range) const {
-    std::vector<std::string> labels(range.size());
-    Index line = range.begin / stride * stride;
-    bool escaped = false;
-    scan(starts_.at(range.begin / stride), [&](char letter) {
-      if (letter == '\n') ++line;
-      if (letter == '\n' || letter == '\r' || !range.contains(line)) return line < range.end;
-      if (std::exchange(escaped, !escaped && letter == '\\')) {
-        letter = letter == 'n' ? '\n' : letter == 'r' ? '\r' : letter;
-      }
-      if (!escaped) labels[line - range.begin] += letter;
-      return true;
-    });
-    return labels;
+  Index size() const { return count_; }
+
+  /// Hands the labels over to a source that owns them.
+  LabelSource finish() && {
+    bytes_.evict();
+    const auto store = std::make_shared<const LabelStore>(std::move(*this));
+    return lasting_labels([store](Range range) { return store->read(range); });
   }
 
  private:
-  static constexpr Index stride = 512;
+  using Length = std::uint32_t;
+  static constexpr Index stride = 128;  ///< labels between two whose places are remembered
 
-  /// Calls visit(letter) from a byte onwards, for as long as it returns true.
-  template <std::predicate<char> Visit>
-  void scan(Index offset, const Visit& visit) const {
-    std::string piece;
-    for (const Index size = file_->size(); offset < size; offset += std::ssize(piece)) {
-      piece.resize(std::min(size - offset, 16_KiB));
-      file_->read(offset, piece.data(), std::ssize(piece));
-      if (!std::ranges::all_of(piece, visit)) return;
+  std::vector<std::string> read(Range range) const {
+    std::vector<std::string> labels;
+    if (range.empty()) return labels;
+    if (range.begin < 0 || range.end > count_) refuse("there are only ", count_, " labels");
+    labels.reserve(range.size());
+    const char* next = bytes_.data() + starts_[range.begin / stride];
+    for (Index line = range.begin / stride * stride; line < range.end; ++line) {
+      Length length = 0;
+      std::memcpy(&length, next, sizeof length);
+      if (line >= range.begin) labels.emplace_back(next + sizeof length, length);
+      next += sizeof length + length;
     }
+    bytes_.evict();
+    return labels;
   }
 
-  std::shared_ptr<const File> file_;
-  std::vector<Index> starts_{0};
+  LongList<char> bytes_;
+  std::vector<Index> starts_;
+  Index count_ = 0;
 };
+
+/// Calls visit(label) on the first `count` labels of a source, holding only a few at a time.
+inline void for_each_label_of(const LabelSource& source, Index count, TextSink visit) {
+  for_each_piece({0, count}, 8_KiB, [&](Range some) {
+    check_interruption();
+    const std::vector<std::string> labels = source(some);
+    if (std::ssize(labels) != some.size()) {
+      refuse("a source of labels gave ", labels.size(), " when it was asked for ", some.size());
+    }
+    for (const std::string& label : labels) visit(label);
+  });
+}
+
+/// The same labels, from a source that needs no file and nothing of the caller's.
+inline LabelSource owned_labels(const LabelSource& source, Index count, const ViewLimits& limits) {
+  if (!source || source.target<LastingLabels>() != nullptr) return source;
+  LabelStore store{limits};
+  for_each_label_of(source, count, [&](std::string_view label) { store.add(label); });
+  return std::move(store).finish();
+}
+
+inline void write_label_list(const LabelSource& labels, Index count, TextSink out) {
+  std::string lines;
+  for_each_label_of(labels, count, [&](std::string_view label) {
+    for (const char letter : label) {
+      if (letter == '\n' || letter == '\r' || letter == '\\') lines += '\\';
+      lines += letter == '\n' ? 'n' : letter == '\r' ? 'r' : letter;
+    }
+    lines += '\n';
+    if (std::ssize(lines) >= 256_KiB) out(std::exchange(lines, {}));
+  });
+  out(lines);
+}
+
+/// Throws unless the file has `count` lines.
+inline LabelSource read_label_list(const std::filesystem::path& path, Index count,
+                                   const ViewLimits& limits) {
+  LabelStore store{limits};
+  std::string label;
+  bool escaped = false;
+  read_text(path, [&](std::string_view piece) {
+    for (const char letter : piece) {
+      if (letter == '\r') continue;
+      if (letter == '\n') {
+        store.add(label);
+        label.clear();
+      } else if (std::exchange(escaped, !escaped && letter == '\\')) {
+        label += letter == 'n' ? '\n' : letter == 'r' ? '\r' : letter;
+      } else if (!escaped) {
+        label += letter;
+      }
+    }
+  });
+  if (store.size() != count) {
+    refuse(path.string(), " has ", store.size(), " labels, and the model needs ", count);
+  }
+  return std::move(store).finish();
+}
 
 }  // namespace dnmf::detail

@@ -11,9 +11,8 @@ namespace dnmf::detail {
 
 class ResultFolder;
 
-/// The latest of run.json, and so of a result folder. A result has the earliest version that can
-/// tell all of it: 1, unless it has a `preparation`.
-inline constexpr int result_format_version = 2;
+/// Of run.json, and so of a result folder. earlier_results.hpp says how the earlier ones differ.
+inline constexpr int result_format_version = 3;
 
 /// A model that lacks W has one with no rows, and one that lacks H has one with no columns.
 template <Scalar T>
@@ -24,15 +23,13 @@ struct Factors {
   const DenseMatrix<T>& along(Axis axis) const { return axis == Axis::rows ? w : h; }
 };
 
+/// Nothing in it may refer to an input, a result file or the memory of the caller.
 struct ModelState {
   Context context;
   Settings settings;  ///< for the verb that made it
   MatrixInfo matrix;  ///< the name, shape, labels and meanings of what was fitted
   Json record;
   std::variant<std::monostate, Factors<float>, Factors<double>> factors{};
-  /// The files of a loaded model, until they are read into `factors`.
-  std::optional<OpenMatrix> stored_w{};
-  std::optional<OpenMatrix> stored_h{};
   std::filesystem::path folder{};  ///< that it was loaded from
   bool stopped = false;
   decltype(factors) spreads{};  ///< of a consensus: each entry's interquartile range over the runs
@@ -41,24 +38,39 @@ struct ModelState {
   /// The typical weight of each column of H, whole on every process. It is empty if the fit had no
   /// weights.
   std::vector<double> column_weights{};
+  ViewLimits limits{};  ///< on the memory of its lists
 
-  /// Collective, if there is anything to read.
-  void read_stored();
-
-  /// Collective. Calls use(Factors<T>) if there are factors.
+  /// Calls use(Factors<T>) if there are factors.
   template <std::invocable<const Factors<float>&> Use>
-  void with_factors(const Use& use) {
-    read_stored();
+  void with_factors(const Use& use) const {
     if (const auto* singles = std::get_if<Factors<float>>(&factors)) use(*singles);
     if (const auto* doubles = std::get_if<Factors<double>>(&factors)) use(*doubles);
   }
 };
 
+/// Collective. The name, shape, meanings and labels of a matrix, with no hold on where it lies.
+MatrixInfo snapshot_of(const AnyCommunicator& comm, const MatrixInfo& input,
+                       const ViewLimits& limits);
+
+/// Which parts of a result folder are read. The spreads and the kept ranks come only with all.
+struct ModelExtent {
+  bool rows = true;     ///< W's side
+  bool cols = true;     ///< H's side
+  bool factors = true;  ///< the factors of those sides, and not just their labels
+};
+
+/// Collective. Of the settings, it takes `memory`, `scratch` and `threads`.
+Model load_model(const Context& context, const std::filesystem::path& folder,
+                 const Settings& settings, ModelExtent extent);
+
+/// Collective. The model's H, of which every process can read any part. Throws if it has none.
+GivenFactor whole_h(const ModelState& model);
+
 /// The keys that open every run.json.
 Json new_record(Shape shape);
 
-/// The text of run.json.
-void write_record(const ModelState& model, TextSink out);
+/// The text of run.json, for files that are written with these settings.
+void write_record(const ModelState& model, const Settings& settings, TextSink out);
 
 /// Collective. Normalises a new model as its settings ask, and records the names of its first
 /// components; an empty name is none. It returns their new order, or nothing if it has set none.
@@ -69,17 +81,13 @@ std::vector<std::string> names_of_components(const OpenMatrix& factor, Axis axis
 
 LabelSource component_labels(const ModelState& model);
 
-struct NamedFeature {
-  std::string label;  ///< its position, from 0, where there are no labels
-  double score = 0;
-};
 using TopLabels = std::vector<std::vector<NamedFeature>>;
 
 /// Collective. For each component, the rows or columns that set it apart most, best first.
-TopLabels top_labels(ModelState& model, Axis axis, Index count);
+TopLabels top_labels(const ModelState& model, Axis axis, Index count);
 
-/// Collective. The text of top.csv.
-std::string top_table(ModelState& model, Index count);
+/// Collective, and so is each call of `out`. The first process gives it the text of top.csv.
+void write_top_table(const ModelState& model, Index count, TextSink out);
 
 Json json_of(const Settings& settings, std::string_view name);
 

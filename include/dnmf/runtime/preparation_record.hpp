@@ -1,84 +1,91 @@
-// A Preparation in run.json. Its lists are as long as the matrix is wide, so they are written and
-// read apart from the rest of the record, and are never held as JSON.
+// The parts of run.json whose lists are as long as the matrix is wide: a Preparation, and the
+// weights of the columns. They are written and read apart from the rest, and never held as JSON.
 #pragma once
 
 #include <dnmf/prepare/preparation.hpp>
+#include <dnmf/runtime/json.hpp>
 #include <dnmf/runtime/label_list.hpp>
 
-#include <nlohmann/json.hpp>
-
 #include <deque>
+#include <map>
 
 namespace dnmf::detail {
-
-/// Whether version 1 of the record, which knows only `column_scales`, can tell all of it.
-inline bool fits_version_1(const Preparation& preparation) {
-  const std::vector<PrepareStep>& steps = preparation.steps;
-  return steps.empty() || (steps.size() == 1 && steps[0].kind == PrepareStep::Kind::scale);
-}
 
 /// The key of a step's list.
 inline const char* list_key(const PrepareStep& step) {
   return step.selects() ? "kept" : step.kind == PrepareStep::Kind::scale ? "divisors" : "weights";
 }
 
-/// Writes the members that follow the last of a record, each after a comma; none for no steps.
+/// Writes item(0), ..., item(size − 1) in brackets.
+template <Evictable... Lists>
+void write_list(Index size, FunctionRef<std::string(Index)> item, TextSink out,
+                const Lists&... lists) {
+  out("[");
+  for_each_piece({0, size}, 8_KiB, [&](Range some) {
+    std::string numbers;
+    for (Index n = some.begin; n < some.end; ++n) numbers += (n > 0 ? ", " : "") + item(n);
+    out(numbers);
+    (lists.evict(), ...);
+  });
+  out("]");
+}
+
+/// Writes a member that follows the last of a record, after a comma; nothing for no steps.
 inline void write_preparation(const Preparation& preparation, TextSink out) {
-  const auto write_list = [&](const PrepareStep& step) {
-    const Index size = step.selects() ? step.kept.size() : step.values.size();
-    out("[");
-    for_each_piece({0, size}, 8_KiB, [&](Range some) {
-      std::string numbers;
-      for (Index n = some.begin; n < some.end; ++n) {
-        if (n > 0) numbers += ", ";
-        numbers += step.selects() ? std::to_string(step.kept[n])
-                                  : nlohmann::ordered_json(step.values[n]).dump();
-      }
-      out(numbers);
-      step.kept.evict();
-      step.values.evict();
-    });
-    out("]");
-  };
   if (preparation.steps.empty()) return;
-  if (fits_version_1(preparation)) {
-    out(",\n  \"column_scales\": ");
-    return write_list(preparation.steps[0]);
-  }
   out(text(",\n  \"preparation\": {\n    \"columns\": ", preparation.columns,
            ",\n    \"steps\": ["));
   for (const char* before = "\n"; const PrepareStep& step : preparation.steps) {
     out(text(std::exchange(before, ",\n"), R"(      {"step": ")", step.spelling(), '"'));
     if (step.selects() || step.has_values()) {
+      const auto item = [&](Index n) {
+        return step.selects() ? std::to_string(step.kept[n]) : Json(step.values[n]).dump();
+      };
       out(text(", \"", list_key(step), "\": "));
-      write_list(step);
+      write_list(step.selects() ? step.kept.size() : step.values.size(), item, out, step.kept,
+                 step.values);
     }
     out("}");
   }
   out("\n    ]\n  }");
 }
 
-/// Parses a record, whose long lists it leaves empty and keeps for `take_preparation`.
+/// Likewise; nothing for no weights.
+inline void write_column_weights(const std::vector<double>& weights, TextSink out) {
+  if (weights.empty()) return;
+  out(",\n  \"column_weights\": ");
+  write_list(std::ssize(weights), [&](Index n) { return Json(weights[n]).dump(); }, out);
+}
+
+/// Parses a record, and keeps its long lists of numbers apart from it.
 class RecordParser {
  public:
-  using Json = nlohmann::ordered_json;
-
   /// The record is discarded if the text is not JSON.
-  explicit RecordParser(std::istream& in) {
+  RecordParser(std::istream& in, ViewLimits limits) : limits_(std::move(limits)) {
     std::string outer;
+    int list_depth = -2;
+    LongList<double>* list = nullptr;
     const auto divert = [&](int depth, Json::parse_event_t event, const Json& value) {
       using Event = Json::parse_event_t;
-      if (event == Event::key && depth == 1) outer = value;
-      const int list_depth = outer == "column_scales" ? 1 : outer == "preparation" ? 4 : -2;
-      if (event == Event::array_start && depth == list_depth) lists_.emplace_back();
-      if (event != Event::value || depth != list_depth + 1 || lists_.empty()) return true;
-      lists_.back().push_back(value.is_number() ? value.get<double>() : std::nan(""));
+      if (event == Event::key && depth == 1) {
+        outer = value;
+        const bool is_list = outer == "column_weights" || outer == "column_scales";
+        list_depth = is_list ? 1 : outer == "preparation" ? 4 : -2;
+        list = nullptr;
+      }
+      if (event == Event::array_start && depth == list_depth) {
+        list = &lists[outer].emplace_back(limits_);
+      }
+      if (event != Event::value || depth != list_depth + 1 || list == nullptr) return true;
+      list->append(std::array{number_of(value)});
       return false;
     };
     record = Json::parse(in, divert, false);
   }
 
   Json record;
+  /// The lists within each key of the record, in their order.
+  std::map<std::string, std::deque<LongList<double>>> lists;
 
   /// Throws unless the steps lead to an H of so many columns.
   Preparation take_preparation(Index columns_of_h) {
@@ -90,8 +97,6 @@ class RecordParser {
         preparation.steps.push_back(word == "shared" ? PrepareStep{PrepareStep::Kind::shared}
                                                      : PrepareStep::parse(word));
       }
-    } else if (!lists_.empty() && !lists_[0].empty()) {
-      preparation.steps.push_back({PrepareStep::Kind::scale});
     }
     Index columns = preparation.columns;
     for (PrepareStep& step : preparation.steps) {
@@ -104,34 +109,50 @@ class RecordParser {
     return preparation;
   }
 
+  /// Empty if the record has none. Throws unless there is one for each column of H.
+  std::vector<double> take_column_weights(Index columns_of_h) {
+    const auto found = lists.extract("column_weights");
+    if (found.empty()) return {};
+    const LongList<double>& list = found.mapped().front();
+    std::vector<double> weights(list.size());
+    for_each_evicting({0, list.size()}, [&](Index n) { weights[n] = list[n]; }, list);
+    const auto suits = [](double weight) { return weight >= 0 && std::isfinite(weight); };
+    if (list.size() != columns_of_h || !std::ranges::all_of(weights, suits)) {
+      refuse("its column_weights are not ", columns_of_h, " numbers of 0 or more");
+    }
+    return weights;
+  }
+
  private:
   void take_list(PrepareStep& step, Index columns) {
-    const ViewLimits limits{.memory = 256_MiB};
-    if (lists_.empty()) refuse("its step ", step.spelling(), " has no list of ", list_key(step));
-    std::deque<double>& list = lists_.front();
-    const Index size = std::ssize(list);
-    const auto suits = [&](double value) {
-      return step.selects() ? value >= 0 && value < std::min<double>(columns, 1e18) &&
-                                  value == std::floor(value)
-                            : value > 0 && std::isnormal(value);
+    std::deque<LongList<double>>& left = lists["preparation"];
+    if (left.empty()) refuse("its step ", step.spelling(), " has no list of ", list_key(step));
+    const LongList<double>& list = left.front();
+    const auto suits = [&](Index n) {
+      if (!step.selects()) return list[n] > 0 && std::isnormal(list[n]);
+      return list[n] > (n > 0 ? list[n - 1] : -1) && list[n] < std::min<double>(columns, 1e18) &&
+             list[n] == std::floor(list[n]);
     };
-    const bool is_whole = step.selects()
-                              ? std::ranges::adjacent_find(list, std::greater_equal{}) == list.end()
-                              : size == columns;
-    if (!is_whole || !std::ranges::all_of(list, suits)) {
+    bool is_sound = step.selects() || list.size() == columns;
+    for_each_evicting({0, list.size()}, [&](Index n) { is_sound = is_sound && suits(n); }, list);
+    if (!is_sound) {
       refuse("the list of ", list_key(step), " of its step ", step.spelling(), " doesn't suit ",
              columns, " columns");
     }
     if (step.selects()) {
-      step.kept = {size, columns, limits, [&](Index n) { return static_cast<Index>(list[n]); }};
+      step.kept = {list.size(), columns, limits_, [&](Index n) {
+                     if (n % 64_KiB == 0) list.evict();
+                     return static_cast<Index>(list[n]);
+                   }};
     } else {
-      step.values = {size, limits};
-      for_each_evicting({0, size}, [&](Index n) { step.values[n] = list[n]; }, step.values);
+      step.values = {columns, limits_};
+      for_each_evicting(
+          {0, columns}, [&](Index n) { step.values[n] = list[n]; }, step.values, list);
     }
-    lists_.pop_front();
+    left.pop_front();
   }
 
-  std::deque<std::deque<double>> lists_;
+  ViewLimits limits_;
 };
 
 }  // namespace dnmf::detail

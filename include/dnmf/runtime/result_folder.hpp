@@ -23,6 +23,14 @@ inline constexpr std::array result_names{
 inline constexpr std::array listed_names{"top.csv", "row_labels.txt", "column_labels.txt",
                                          "input_column_labels.txt"};
 
+/// The format in which a folder has a factor, such as "W"; empty if it has none of that name.
+inline std::string stored_format(const std::filesystem::path& folder, const std::string& name) {
+  for (const char* format : {"npy", "h5", "csv"}) {
+    if (std::error_code absent; exists(folder / (name + "." + format), absent)) return format;
+  }
+  return {};
+}
+
 /// Throws if writing or removing `output` would destroy one of the inputs, by any path or link.
 inline void protect(const Paths& inputs, const std::filesystem::path& output) {
   for (const std::filesystem::path& input : inputs) {
@@ -102,6 +110,17 @@ class ResultFolder {
         out.file().write(written, piece.data(), std::ssize(piece));
         written += std::ssize(piece);
       });
+    });
+  }
+
+  /// As add_long_text, but every process calls `write`, which may communicate. Each piece is
+  /// collective, and its content is that of the first process.
+  void add_joint_text(const std::string& name, FunctionRef<void(TextSink)> write) {
+    const SharedFile& out = add(name);
+    Index written = 0;
+    write([&](std::string_view piece) {
+      on_first([&] { out.file().write(written, piece.data(), std::ssize(piece)); });
+      written += std::ssize(piece);
     });
   }
 

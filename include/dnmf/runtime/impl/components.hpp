@@ -143,29 +143,47 @@ DNMF_INLINE std::vector<Index> finish_components(ModelState& model,
   return order;
 }
 
-DNMF_INLINE TopLabels top_labels(ModelState& model, Axis axis, Index count) {
+template <Scalar T>
+void check_for_top(const Factors<T>& factors) {
+  if (factors.w.rows() == 0 || factors.h.cols() == 0) refuse("top features need both W and H");
+}
+
+DNMF_INLINE TopLabels top_labels(const ModelState& model, Axis axis, Index count) {
   TopLabels top;
   model.with_factors([&]<Scalar T>(const Factors<T>& factors) {
-    if (factors.w.rows() == 0 || factors.h.cols() == 0) refuse("top features need both W and H");
+    check_for_top(factors);
     top = top_labels(factors, axis, model.matrix.along(axis).labels, count);
   });
   return top;
 }
 
-DNMF_INLINE std::string top_table(ModelState& model, Index count) {
+DNMF_INLINE void write_top_table(const ModelState& model, Index count, TextSink out) {
   const bool has_signatures = !model.record.at("settings").value("fixed_w", "").empty() ||
                               model.settings.text("normalize_sum") == "w";
   const bool by_rows =
       holds_features(model.matrix.rows) || (has_signatures && !holds_features(model.matrix.cols));
-  const TopLabels top = top_labels(model, by_rows ? Axis::rows : Axis::cols, count);
-  const std::vector<std::string> names = component_labels(model)({0, std::ssize(top)});
-  std::string table = "component,label,score\n";
-  for (std::size_t c = 0; c < top.size(); ++c) {
-    for (const NamedFeature& each : top[c]) {
-      table += text(label_cell(names[c]), ',', label_cell(each.label), ',', each.score, '\n');
+  const Axis axis = by_rows ? Axis::rows : Axis::cols;
+  const LabelSource names = component_labels(model);
+  const AnyCommunicator& comm = model.context.comm;
+  const auto lines_of = [&](Index c, std::span<const Feature> features) {
+    std::string lines;
+    if (comm.rank() != 0) return lines;
+    const std::string name = label_cell(names({c, c + 1})[0]);
+    for (const Feature& each : features) {
+      const std::string label = label_of(model.matrix.along(axis).labels, each);
+      lines += text(name, ',', label_cell(label), ',', each.score, '\n');
     }
-  }
-  return table;
+    return lines;
+  };
+  out("component,label,score\n");
+  model.with_factors([&]<Scalar T>(const Factors<T>& factors) {
+    check_for_top(factors);
+    for_each_top(factors, axis, count, model.limits, [&](Index c, std::span<const Feature> best) {
+      for_each_piece({0, std::ssize(best)}, 4_KiB, [&](Range some) {
+        out(together(comm, [&] { return lines_of(c, best.subspan(some.begin, some.size())); }));
+      });
+    });
+  });
 }
 
 }  // namespace dnmf::detail

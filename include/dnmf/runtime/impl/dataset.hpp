@@ -3,6 +3,7 @@
 
 #include <dnmf/runtime/dataset_state.hpp>
 #include <dnmf/runtime/gaps.hpp>
+#include <dnmf/runtime/model_state.hpp>
 
 namespace dnmf {
 namespace detail {
@@ -60,6 +61,13 @@ AnyMatrix<T> compressed_if_quicker(const AnyMatrix<T>& dense, Index spare_memory
   const bool refuses = !sparse || std::min(mine.rows, mine.cols) < 2;
   if (max_of<Index>(dense.comm(), refuses ? 1 : 0) > 0) return dense;
   return {dense.comm(), dense.layout(), SparseBlock<T>{*sparse, slot.storage()}};
+}
+
+/// Collective. A file's labels are read along with its entries, since it may be written anew before
+/// the fit ends. All models of the dataset then share them.
+inline void read_labels(const AnyCommunicator& comm, OpenMatrix& file, const ViewLimits& limits) {
+  const MatrixInfo own = snapshot_of(comm, file.info(), limits);
+  for (const Axis axis : {Axis::rows, Axis::cols}) file.set_labels(axis, own.along(axis).labels);
 }
 
 /// The values of some topics' settings as one text, to tell whether they have changed.
@@ -190,6 +198,7 @@ Loaded<T> DatasetState::load(const Settings& asked, const LoadRequest& request) 
   }
 
   loaded_ = {};
+  if (input.file()) read_labels(context.comm, input, {cap_, asked.text("scratch")});
   const Index cap = streamed ? streaming_cap(context, asked, cap_) : cap_;
   if (streamed) {
     context.note(text("streaming from the ", input.file() ? "file" : "source", ", within ",

@@ -11,15 +11,17 @@ namespace dnmf {
 namespace detail {
 
 /// Collective. A model's W.npy or H.npy can't hold labels, so it takes those of its folder.
-inline void add_model_labels(const Context& context, const std::filesystem::path& path, Axis axis,
-                             OpenMatrix& factor) {
+inline void add_model_labels(const Context& context, const Settings& settings,
+                             const std::filesystem::path& path, Axis axis, OpenMatrix& factor) {
   const std::filesystem::path folder = absolute(path).parent_path();
   std::error_code ignored;
   const bool has_labels = path.filename() == (axis == Axis::rows ? "W.npy" : "H.npy") &&
                           exists(folder / "run.json", ignored) &&
                           exists(folder / text(line_name(axis), "_labels.txt"), ignored);
   if (max_of<Index>(context.comm, has_labels ? 1 : 0) == 0) return;
-  const Model model = Model::load(context, folder);
+  const Model model =
+      load_model(context, folder, settings,
+                 {.rows = axis == Axis::rows, .cols = axis == Axis::cols, .factors = false});
   factor.set_labels(axis, model.labels(axis));
   factor.set_labels(other(axis), component_labels(model.state()));
 }
@@ -31,7 +33,8 @@ DNMF_INLINE GivenInputs open_given(const Context& context, const Settings& setti
     }
     const std::string_view name = settings.has(fixed) ? fixed : start;
     auto factor = open_setting(context, settings, name);
-    if (factor && factor->file()) add_model_labels(context, settings.text(name), axis, *factor);
+    if (factor && factor->file())
+      add_model_labels(context, settings, settings.text(name), axis, *factor);
     return factor;
   };
   GivenInputs given{.w = open("start_w", "fixed_w", Axis::rows),

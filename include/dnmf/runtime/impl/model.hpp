@@ -1,8 +1,8 @@
-// Loads a model, and answers questions about it.
+// Answers questions about a model, and saves it.
 #pragma once
 
 #include <dnmf/core/version.hpp>
-#include <dnmf/prepare/match.hpp>
+#include <dnmf/matrix/resplit.hpp>
 #include <dnmf/runtime/model_state.hpp>
 #include <dnmf/runtime/placement.hpp>
 #include <dnmf/runtime/preparation_record.hpp>
@@ -12,19 +12,40 @@ namespace dnmf {
 namespace detail {
 
 DNMF_INLINE Json new_record(Shape shape) {
-  return {{"format_version", 1},
+  return {{"format_version", result_format_version},
           {"dnmf_version", DNMF_VERSION},
           {"rows", shape.rows},
           {"cols", shape.cols}};
 }
 
-DNMF_INLINE void write_record(const ModelState& model, TextSink out) {
-  const Preparation& preparation = model.columns.preparation;
+DNMF_INLINE MatrixInfo snapshot_of(const AnyCommunicator& comm, const MatrixInfo& input,
+                                   const ViewLimits& limits) {
+  return together(comm, [&] {
+    MatrixInfo snapshot{.name = input.name, .shape = input.shape};
+    for (const Axis axis : {Axis::rows, Axis::cols}) {
+      const AxisInfo& lines = input.along(axis);
+      snapshot.along(axis).meaning = lines.meaning;
+      snapshot.along(axis).labels = owned_labels(lines.labels, input.shape.along(axis), limits);
+    }
+    return snapshot;
+  });
+}
+
+DNMF_INLINE void write_record(const ModelState& model, const Settings& settings, TextSink out) {
   Json record = model.record;
-  record["format_version"] = fits_version_1(preparation) ? 1 : 2;
+  record["format_version"] = result_format_version;
+  if (model.stopped) record["stopped"] = true;
+  const MatrixInfo& matrix = model.matrix;
+  if (!matrix.rows.meaning.empty()) record["meanings"]["rows"] = matrix.rows.meaning;
+  if (!matrix.cols.meaning.empty()) record["meanings"]["columns"] = matrix.cols.meaning;
+  // With these, a model that is loaded and saved again has the same files.
+  for (const char* name : {"top", "report", "image_shape", "image_order"}) {
+    if (settings.is_set(name)) record["output"][name] = json_of(settings, name);
+  }
   const std::string head = json_text(record);
   out(std::string_view{head}.substr(0, head.rfind("\n}")));
-  write_preparation(preparation, out);
+  write_preparation(model.columns.preparation, out);
+  write_column_weights(model.column_weights, out);
   out("\n}\n");
 }
 
@@ -46,139 +67,19 @@ DNMF_INLINE Json describe_settings(const Settings& settings) {
   return all;
 }
 
-/// The settings in a record. Those that this release doesn't know are passed over.
-inline Settings recorded_settings(const Json& record) {
-  const Json& recorded = record.at("settings");
-  const char* verb = recorded.contains("model")   ? "transform"
-                     : recorded.contains("ranks") ? "select"
-                     : recorded.contains("runs")  ? "consensus"
-                                                  : "fit";
-  Settings settings = Settings{}.for_verb(verb);
-  for (const auto& [name, value] : recorded.items()) {
-    const Setting* row = find_setting(name, verb);
-    if (row == nullptr || !row->is_for(verb) || value.is_null()) continue;
-    settings.set(name, value.is_string() ? value.get<std::string>() : value.dump());
-  }
-  return settings;
-}
-
-/// A model with no factors yet. `name` is the record's, for messages.
-inline ModelState recorded_model(const Context& context, const Json& record,
-                                 const std::string& name) {
-  try {
-    if (const int version = record.at("format_version"); version > result_format_version) {
-      refuse(name, " has format version ", version, ", and needs a newer dnmf");
-    }
-    const MatrixInfo matrix{
-        .name = record.value("input", Json::object()).value("path", ""),
-        .shape = {record.value("rows", Index{0}), record.value("cols", Index{0})}};
-    return {context, recorded_settings(record), matrix, record};
-  } catch (const Json::exception& error) {
-    refuse(name, " is not the record of a fit: ", error.what());
-  }
-}
-
-/// The factor "W" or "H" of a result folder, in whichever format it was written.
-inline std::optional<OpenMatrix> stored_factor(const std::filesystem::path& folder,
-                                               const std::string& name) {
-  const auto has = [&](const std::string& file) {
-    std::error_code ignored;
-    return exists(folder / file, ignored);
-  };
-  if (has(name + ".npy")) return OpenMatrix{folder / (name + ".npy")};
-  if (has(name + ".h5")) return OpenMatrix{folder / (name + ".h5")};
-  if (!has(name + ".csv")) return std::nullopt;
-  return OpenMatrix{folder / (name + ".csv"),
-                    {.header = true, .label_columns = 1, .delimiter = ','}};
-}
-
-/// Takes the shape and the labels from a model's stored factors, and checks that they agree.
-inline void adopt_stored(ModelState& model) {
-  const auto &w = model.stored_w, &h = model.stored_h;
-  if (w && h && w->shape().cols != h->shape().rows) {
-    refuse("W is ", w->shape(), " and H is ", h->shape(), ", so they are not of one model");
-  }
-  if (w) model.matrix.rows.labels = w->info().rows.labels;
-  if (h) model.matrix.cols.labels = h->info().cols.labels;
-  if (w) model.matrix.shape.rows = w->shape().rows;
-  if (h) model.matrix.shape.cols = h->shape().cols;
-  if (w || h) model.record["rank"] = w ? w->shape().cols : h->shape().rows;
-}
-
-/// Takes a model's preparation from its parsed record. `name` is the record's, for messages.
-inline void adopt_preparation(ModelState& model, RecordParser& parsed, const std::string& name) {
-  try {
-    model.columns.preparation = parsed.take_preparation(model.matrix.shape.cols);
-  } catch (const std::exception& error) {
-    refuse(name, " doesn't describe these factors: ", error.what());
-  }
-  for (const char* key : {"preparation", "column_scales", "input_labels"}) model.record.erase(key);
-  if (model.matrix.shape.cols == model.columns.preparation.columns) {
-    model.columns.labels = model.matrix.cols.labels;
-  }
-}
-
-/// Takes the labels that a model's folder has beside its factors, as the record's `labels` says.
-inline void adopt_labels(ModelState& model) {
-  const Json labels = model.record.value("labels", Json::object());
-  const auto adopt = [&](const char* key, LabelSource& source, Index count) {
-    const Json place = labels.is_object() ? labels.value(key, Json()) : Json();
-    if (place == text(key, "_labels.txt")) {
-      source = LabelList{model.folder / place.get<std::string>(), count};
-    } else if (labels.contains(key)
-                   ? place.is_null()
-                   : source && labels_count_from(0, {"the model", count, source})) {
-      source = nullptr;  // A table has positions where the fit had no labels.
-    }
-  };
-  if (model.stored_w) adopt("row", model.matrix.rows.labels, model.matrix.shape.rows);
-  adopt("column", model.matrix.cols.labels, model.matrix.shape.cols);
-  ModelColumns& columns = model.columns;
-  if (columns.preparation.columns == model.matrix.shape.cols) {
-    columns.labels = model.matrix.cols.labels;
-  } else {
-    adopt("input_column", columns.labels, columns.preparation.columns);
-  }
-}
-
-/// Collective. Each process gets a share of W's rows and all of H.
-template <Scalar T>
-Factors<T> read_factors(const ModelState& model, Index rank) {
-  const AnyCommunicator& comm = model.context.comm;
-  const Shape shape{model.stored_w ? model.matrix.shape.rows : 0,
-                    model.stored_h ? model.matrix.shape.cols : 0};
-  const auto read = [&](const std::optional<OpenMatrix>& stored, Axis axis) {
-    const Layout layout = factor_layout(RowPartition{}.layout(shape, comm.size()), axis, rank);
-    const Block mine = layout.block(comm.rank());
-    const DenseBlock<T> block{mine.shape(), axis};
-    const Shape tile = strip_shape(Axis::rows, mine.cols.size(), 512_KiB);
-    BatchSlot<double> slot;
-    for_each_tile(mine, Axis::rows, tile, 1, [&](int, Block where) {
-      const DenseView<double> values = slot.dense(where.shape());
-      stored->as_factor().read(where, values);
-      copy(values, block.mutable_view().slice(where.within(mine)));
-    });
-    return DenseMatrix<T>{comm, layout, block};
-  };
-  return together(comm, [&] {
-    return Factors<T>{read(model.stored_w, Axis::rows), read(model.stored_h, Axis::cols)};
+DNMF_INLINE GivenFactor whole_h(const ModelState& model) {
+  GivenFactor whole;
+  model.with_factors([&]<Scalar T>(const Factors<T>& factors) {
+    const DenseMatrix<T>& h = factors.h;
+    if (h.cols() > 0) whole = h.layout().is_cut(Axis::cols) ? GivenFactor{gather(h)} : h;
   });
-}
-
-DNMF_INLINE void ModelState::read_stored() {
-  if (!stored_w && !stored_h) return;
-  const Index rank = record.at("rank");
-  if (settings.text("precision") == "float64") {
-    factors = read_factors<double>(*this, rank);
-  } else {
-    factors = read_factors<float>(*this, rank);
-  }
-  stored_w = stored_h = std::nullopt;
+  if (whole) return whole;
+  if (model.folder.empty()) refuse("the model has no H, so it can't transform anything");
+  refuse(model.folder.string(), " holds no H.npy, H.csv or H.h5: name the folder of a fit");
 }
 
 template <Scalar T>
-const Factors<T>& factors_as(ModelState& model) {
-  model.read_stored();
+const Factors<T>& factors_as(const ModelState& model) {
   if (const auto* factors = std::get_if<Factors<T>>(&model.factors)) return *factors;
   if (model.factors.index() == 0) refuse("the model has no factors, since no rank was found");
   refuse("the model's factors are ", model.settings.text("precision"), ", not float",
@@ -195,59 +96,18 @@ inline Settings with_output(const ModelState& model, const Settings& given) {
   return model.settings.with(given);
 }
 
+/// Collective. The format that a folder has, if the model was loaded from it; else empty.
+inline std::string format_of_own(const ModelState& model, const std::filesystem::path& folder) {
+  std::string format;
+  if (std::error_code absent; equivalent(model.folder, folder, absent)) {
+    format = stored_format(folder, "H");
+    if (format.empty()) format = stored_format(folder, "W");
+  }
+  broadcast(model.context.comm, format, 0);
+  return format;
+}
+
 }  // namespace detail
-
-DNMF_INLINE Model Model::load(const Context& context, const std::filesystem::path& folder) {
-  detail::finish_publishing(context.comm, folder);
-  return detail::together(context.comm, [&] {
-    const std::filesystem::path path = folder / "run.json";
-    std::ifstream file{path};
-    if (!file) detail::refuse("can't open ", path.string(), ": ", detail::system_reason());
-    detail::RecordParser parsed{file};
-    if (!parsed.record.is_object()) detail::refuse(path.string(), " does not hold a JSON object");
-    auto model = detail::recorded_model(context, parsed.record, path.string());
-    model.folder = folder;
-    model.stored_w = detail::stored_factor(folder, "W");
-    model.stored_h = detail::stored_factor(folder, "H");
-    detail::adopt_stored(model);
-    detail::adopt_preparation(model, parsed, path.string());
-    detail::adopt_labels(model);
-    return Model{std::make_shared<detail::ModelState>(std::move(model))};
-  });
-}
-
-DNMF_INLINE Model Model::from_factors(const Context& context,
-                                      const std::optional<LabelledMatrix>& w,
-                                      const LabelledMatrix& h, const Settings& settings,
-                                      const std::string& record) {
-  using detail::Json;
-  const detail::OpenMatrix given_h{context.comm, h, "H"};
-  std::optional<detail::OpenMatrix> given_w;
-  if (w) given_w.emplace(context.comm, *w, "W");
-  std::istringstream text{record};
-  detail::RecordParser parsed{text};
-  Json& json = parsed.record;
-  if (record.empty()) {
-    json = detail::new_record({w ? given_w->shape().rows : 0, given_h.shape().cols});
-    json["settings"] = {{"precision", given_h.info().single ? "float32" : "float64"}};
-  }
-  const auto model =
-      std::make_shared<detail::ModelState>(detail::recorded_model(context, json, "the text"));
-  model->settings = model->settings.with(settings).for_verb(model->settings.verb());
-  model->record["settings"].update(detail::describe_settings(model->settings));
-  model->stored_w = given_w;
-  model->stored_h = given_h;
-  detail::adopt_stored(*model);
-  const Json input_labels = json.value("input_labels", Json::array());
-  detail::adopt_preparation(*model, parsed, "the text");
-  if (std::ssize(input_labels) == model->columns.preparation.columns) {
-    model->columns.labels = labels_from(input_labels.get<std::vector<std::string>>());
-  }
-  model->read_stored();
-  if (record.empty())
-    detail::finish_components(*model, detail::names_of_components(given_h, Axis::cols));
-  return Model{model};
-}
 
 DNMF_INLINE Index Model::rank() const {
   return std::isnan(number("rank")) ? 0 : static_cast<Index>(number("rank"));
@@ -272,6 +132,8 @@ const DenseMatrix<T>& Model::spread(Axis axis) const {
   return axis == Axis::rows ? spreads->w : spreads->h;
 }
 
+DNMF_INLINE bool Model::has_spread() const { return state_->spreads.index() != 0; }
+
 DNMF_INLINE std::vector<Model> Model::kept_ranks() const {
   return std::vector<Model>(state_->kept_ranks.begin(), state_->kept_ranks.end());
 }
@@ -289,6 +151,25 @@ DNMF_INLINE const LabelSource& Model::labels(Axis axis) const {
   return state_->matrix.along(axis).labels;
 }
 
+DNMF_INLINE const LabelSource& Model::input_labels() const { return state_->columns.labels; }
+
+DNMF_INLINE Index Model::input_columns() const { return state_->columns.preparation.columns; }
+
+DNMF_INLINE std::vector<Index> Model::kept_columns() const {
+  const detail::Picks kept = state_->columns.preparation.kept(state_->limits);
+  std::vector<Index> positions(kept.size());
+  for (Index n = 0; n < kept.size(); ++n) positions[n] = kept[n];
+  return positions;
+}
+
+DNMF_INLINE std::vector<std::string> Model::component_names() const {
+  return detail::component_labels(*state_)({0, rank()});
+}
+
+DNMF_INLINE std::vector<std::vector<NamedFeature>> Model::top(Axis axis, Index count) const {
+  return detail::top_labels(*state_, axis, count);
+}
+
 DNMF_INLINE const Settings& Model::settings() const { return state_->settings; }
 
 DNMF_INLINE std::string Model::record() const {
@@ -299,7 +180,7 @@ DNMF_INLINE std::string Model::record() const {
     model.record["input_labels"] = columns.labels({0, columns.preparation.columns});
   }
   std::string text;
-  detail::write_record(model, [&](std::string_view piece) { text += piece; });
+  detail::write_record(model, model.settings, [&](std::string_view piece) { text += piece; });
   return text;
 }
 
@@ -314,6 +195,7 @@ DNMF_INLINE void Model::save(const std::filesystem::path& folder, const Settings
   Settings all = detail::with_output(*state_, settings);
   if (!all.set("output", folder.string()).has("output")) detail::refuse("the folder has no name");
   const detail::ThreadScope threads{state_->context, all};
+  if (!all.is_set("format")) all.set("format", detail::format_of_own(*state_, folder));
   detail::check_report(all, shape());
   detail::publish(*state_, all, *detail::open_results(state_->context, all));
 }

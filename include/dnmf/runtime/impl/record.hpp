@@ -28,7 +28,8 @@ std::shared_ptr<ModelState> new_model(const DatasetState& data, const Settings& 
                                       const Loaded<T>& loaded, double solve_seconds) {
   const AnyBackend& backend = *loaded.backend;
   const Alignment& alignment = loaded.alignment;
-  const MatrixInfo seen = aligned_info(data.input.info(), alignment);
+  const MatrixInfo input = snapshot_of(data.context.comm, data.input.info(), alignment.limits);
+  const MatrixInfo seen = aligned_info(input, alignment);
   Json record = new_record(seen.shape);
   record.update({{"command", data.context.command},
                  {"processes", data.context.comm.size()},
@@ -44,7 +45,8 @@ std::shared_ptr<ModelState> new_model(const DatasetState& data, const Settings& 
     if (std::holds_alternative<LabelledMatrix>(value)) kept.set(name, {});
   }
   auto model = std::make_shared<ModelState>(ModelState{data.context, kept, seen, record});
-  model->columns = {alignment.preparation, data.input.info().cols.labels};
+  model->columns = {alignment.preparation, input.cols.labels};
+  model->limits = alignment.limits;
   return model;
 }
 

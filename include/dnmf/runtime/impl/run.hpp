@@ -82,7 +82,7 @@ DNMF_INLINE void run(std::string_view verb, const Context& context, const Settin
   if (verb == "fit") return tell_results(fit(data(), settings));
   if (verb == "select") return tell_results(select(data(), settings));
   if (verb == "consensus") return tell_results(consensus(data(), settings));
-  const Model model = Model::load(context, settings.text("model"));
+  const Model model = load_model(context, settings.text("model"), settings, {.rows = false});
   tell_results(model.transform(data(), settings));
 }
 

@@ -1,26 +1,10 @@
 // The verb transform.
 #pragma once
 
-#include <dnmf/matrix/resplit.hpp>
 #include <dnmf/runtime/fit_task.hpp>
 
 namespace dnmf {
 namespace detail {
-
-/// Collective. The model's H, of which every process can read any part.
-inline GivenFactor whole_h(ModelState& model) {
-  if (model.stored_h) return model.stored_h->as_factor();
-  GivenFactor whole;
-  if (!model.stored_w) {
-    model.with_factors([&]<Scalar T>(const Factors<T>& factors) {
-      const DenseMatrix<T>& h = factors.h;
-      if (h.cols() > 0) whole = h.layout().is_cut(Axis::cols) ? GivenFactor{gather(h)} : h;
-    });
-  }
-  if (whole) return whole;
-  if (model.folder.empty()) refuse("the model has no H, so it can't transform anything");
-  refuse(model.folder.string(), " holds no H.npy, H.csv or H.h5: name the folder of a fit");
-}
 
 /// The settings of the call, with those that define the model where it leaves them unsaid.
 inline Settings inheriting(Settings settings, const ModelState& model) {

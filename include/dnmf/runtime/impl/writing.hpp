@@ -66,6 +66,26 @@ DNMF_INLINE std::shared_ptr<ResultFolder> open_results(const Context& context,
   return results;
 }
 
+/// Whether a factor's file gives a label back as it was. In CSV, an apostrophe at the start may be
+/// taken for the one that guards a formula. HDF5 holds UTF-8 with no zero byte.
+inline bool survives(std::string_view label, const std::string& format) {
+  if (format == "csv") return !label.starts_with('\'');
+  return label.find('\0') == std::string_view::npos && as_utf8(std::string{label}) == label;
+}
+
+/// Collective. Whether the factors' own files can hold some labels.
+inline bool can_hold(const AnyCommunicator& comm, const std::string& format,
+                     const LabelSource& labels, Index count) {
+  if (format == "npy") return false;
+  const Index lost = together(comm, [&] {
+    Index found = 0;
+    for_each_label_of(labels, comm.rank() == 0 ? count : 0,
+                      [&](std::string_view label) { found += survives(label, format) ? 0 : 1; });
+    return found;
+  });
+  return sum_of(comm, lost) == 0;
+}
+
 /// Collective. Writes the labels that the factors' own files can't hold, and records where all are.
 inline void add_labels(ModelState& model, const Settings& settings, ResultFolder& results,
                        const std::string& place) {
@@ -75,7 +95,7 @@ inline void add_labels(ModelState& model, const Settings& settings, ResultFolder
                        const std::string& factor) {
     places[key] = nullptr;
     if (!labels || count == 0 || model.factors.index() == 0) return;
-    const bool is_apart = format == "npy" || factor.empty();
+    const bool is_apart = factor.empty() || !can_hold(model.context.comm, format, labels, count);
     const std::string name = is_apart ? key + "_labels.txt" : factor + "." + format;
     places[key] = name;
     if (!is_apart) return;
@@ -117,7 +137,9 @@ inline void add_files(ModelState& model, const Settings& settings, ResultFolder&
   });
   add_labels(model, settings, results, place);
   if (settings.has("top") && model.factors.index() != 0) {
-    results.add_text(place + "top.csv", top_table(model, settings.integer("top")));
+    results.add_joint_text(place + "top.csv", [&](TextSink out) {
+      write_top_table(model, settings.integer("top"), out);
+    });
   }
   for (const auto& kept : model.kept_ranks) {
     add_files(*kept, settings, results, text(place, "rank-", kept->record["rank"], "/"));
@@ -127,7 +149,8 @@ inline void add_files(ModelState& model, const Settings& settings, ResultFolder&
   }
   model.record["seconds"]["write"] = writing.seconds();
   model.record["files"] = results.names_in(place);
-  results.add_long_text(place + "run.json", [&](TextSink out) { write_record(model, out); });
+  results.add_long_text(place + "run.json",
+                        [&](TextSink out) { write_record(model, settings, out); });
 }
 
 DNMF_INLINE void publish(ModelState& model, const Settings& settings, ResultFolder& results) {
