@@ -14,6 +14,15 @@ lint_packages=(clang-22 libomp-22-dev clang-format-22 clang-tidy-22 shellcheck d
 
 say() { printf '== %s\n' "$*" >&2; }
 
+# stage [NAME]: says how long the stage before took, and begins this one if it is named.
+stage() {
+  [[ -z ${stage_name-} ]] || say "$stage_name: $(duration $((SECONDS - stage_start)))"
+  stage_name=${1-}
+  stage_start=$SECONDS
+  [[ -z $stage_name ]] || say "$stage_name"
+}
+duration() { printf '%d min %02d s' $(($1 / 60)) $(($1 % 60)); }
+
 # install_packages NAME...: installs those that are missing, as root or with sudo. Where it can't,
 # it says so and goes on, since a cluster may offer the same through modules.
 install_packages() {

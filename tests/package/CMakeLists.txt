@@ -19,7 +19,8 @@ endif()
 foreach(case IN LISTS cases)
   add_test(NAME package-${case} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/consume.sh ${case}
                                         ${PROJECT_BINARY_DIR} ${components})
-  set_tests_properties(package-${case} PROPERTIES TIMEOUT 900 ENVIRONMENT "${environment}")
+  # ctest begins with the costliest tests, so that no core waits for one of these at the end.
+  set_tests_properties(package-${case} PROPERTIES TIMEOUT 900 COST 60 ENVIRONMENT "${environment}")
 endforeach()
 # These write the build's install manifest.
 set_tests_properties(${installing} PROPERTIES RESOURCE_LOCK install)

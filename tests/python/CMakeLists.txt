@@ -15,5 +15,7 @@ foreach(suite IN LISTS suites)
   cmake_path(GET suite STEM name)
   string(REPLACE test_ python- name ${name})
   add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${suite})
-  set_tests_properties(${name} PROPERTIES LABELS python TIMEOUT 600 ENVIRONMENT "${environment}")
+  # Each uses one core, and so fills the gap beside another long test.
+  set_tests_properties(${name} PROPERTIES LABELS python TIMEOUT 600 COST 10
+                       ENVIRONMENT "${environment}")
 endforeach()
