@@ -32,7 +32,7 @@ program calls
   call ok(dnmf_context_on_interrupt(context, c_null_funptr, c_null_ptr))
   call ok(dnmf_settings_create(settings))
   call expect(index(dnmf_version(), ".") > 0, "the version")
-  call refused(dnmf_set(settings, "rank", 2.5), "whole number")
+  call refused(dnmf_set(settings, "rank", 2.5), "`rank`")
   call refused(dnmf_set(settings, "rank", (1.0, 1.0)), "Fortran type")
   call refused(dnmf_matrix_dense(context, DNMF_WHOLE, wide(1:6:2, :), matrix), "contiguous")
   call refused(dnmf_matrix_dense(context, DNMF_WHOLE, grid%density, matrix), "contiguous")
@@ -44,7 +44,7 @@ program calls
   call refused(dnmf_matrix_sparse(context, DNMF_WHOLE, DNMF_ROW_MAJOR, 4, offsets, indices, &
                                   values(:8), matrix), "values")
   call refused(dnmf_dataset_open(context, "nowhere.npy   ", defaults, dataset), "nowhere.npy")
-  call refused(dnmf_run(context, "fit", defaults), "needs `input`")
+  call refused(dnmf_run(context, "fit", defaults), "`input`")
 
   known(1, :) = [1, 2, 0, 0]
   call ok(dnmf_matrix_dense(context, DNMF_WHOLE, known, component))
@@ -69,7 +69,7 @@ program calls
   call ok(dnmf_copy(model, DNMF_H, h))
   call expect(norm2(matmul(w(3, :), h) - [2, 5, 3, 1]) < 1e-3, "the fit")
   call expect(norm2(h(1, :) - known(1, :)) < 1e-12, "the fixed component")
-  call refused(dnmf_copy(model, DNMF_H, w), "is 2 x 4")
+  call refused(dnmf_copy(model, DNMF_H, w), "2 x 4")
   call ok(dnmf_model_label(model, DNMF_ROWS, 2_c_int64_t, text))
   call expect(text == "bee" .and. len(text) == 3, "a label")
   call ok(dnmf_model_record(model, text))

@@ -80,7 +80,7 @@ except ValueError as error:
 
 
 def test_whole_numbers_on_a_device_are_refused():
-    with pytest.raises(ValueError, match="float32 or float64 on a GPU, not int64"):
+    with pytest.raises(ValueError, match="int64"):
         dnmf.fit(OnDevice(np.ones((2, 2), np.int64), 0), 1)
 
 

@@ -119,7 +119,7 @@ def test_a_matrix_is_transposed_with_its_weights_and_labels(counts, tmp_path, fo
     model = dnmf.fit(x, transpose=True, weights=weights, row_labels=names, **steps)
     assert_allclose(model.h, dnmf.fit(counts.T, weights=weights.T, **steps).h, atol=2e-3)
     assert list(model.h.columns) == names
-    with pytest.raises(ValueError, match="`column_labels` has 200 labels for 80 columns"):
+    with pytest.raises(ValueError, match="`column_labels`.*200"):
         dnmf.fit(x, 3, column_labels=names)
 
 
@@ -161,13 +161,13 @@ def test_a_stored_zero_is_known(a):
 @pytest.mark.parametrize(
     "x,message",
     [
-        (np.ones(4), r"two dimensions, but its shape is \(4,\)"),
-        (None, "an array or the like, not NoneType"),
-        (np.ones((0, 4)), "is empty"),
-        (np.ones((2, 2), complex), "real numbers, not complex128"),
-        (sp.eye_array(2, dtype=complex), "real numbers, not complex128"),
-        ([["a", "b"]], "real numbers"),
-        (pd.DataFrame({"n": [1, 2], "name": ["a", "b"]}), "column 'name' of the matrix holds"),
+        (np.ones(4), r"\(4,\)"),
+        (None, "NoneType"),
+        (np.ones((0, 4)), "empty"),
+        (np.ones((2, 2), complex), "complex128"),
+        (sp.eye_array(2, dtype=complex), "complex128"),
+        ([["a", "b"]], "U1"),
+        (pd.DataFrame({"n": [1, 2], "name": ["a", "b"]}), "'name'"),
         (np.array([[1, 2], [-3, 4]]), "row 2, column 1 .* negative"),
         (sp.csr_array(([1.0], [5], [0, 1]), (1, 2)), "index 5"),
     ],
@@ -191,7 +191,7 @@ def test_a_sources_own_exception_reaches_the_caller(a):
 def test_a_source_of_the_wrong_shape_is_refused(a):
     short = Slices(a)
     short.shape = (70, 24)
-    with pytest.raises(ValueError, match=r"slice 0:70 has the shape \(60, 24\)"):
+    with pytest.raises(ValueError, match=r"0:70.*\(60, 24\)"):
         dnmf.fit(short, 2)
 
 

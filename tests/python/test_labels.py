@@ -70,6 +70,14 @@ def test_a_frames_default_index_is_its_labels(a, known, tmp_path):
     assert_allclose(model.transform(frame.add_prefix("c")), model.w, atol=0.01)
 
 
+def test_a_mask_of_some_rows_goes_with_weights_of_all(a, known):
+    x = pd.DataFrame(np.where(known, a, 50))
+    with pytest.warns(dnmf.ResultWarning, match="50"):
+        model = dnmf.fit(x, 3, mask=pd.DataFrame(known)[10:], weights=0 * x + 1)
+    assert list(model.w.index) == list(range(10, 60))
+    assert_fills_the_gaps(model, a[10:])
+
+
 def test_xarray_pairs_a_mask_by_its_dimensions_and_coordinates(a, known):
     days = pd.date_range("2020-01-01", periods=60)
     x = xr.DataArray(np.where(known, a, 50), {"time": days}, ("time", "band"))

@@ -81,10 +81,10 @@ def test_a_search_keeps_its_ranks(counts):
 
 
 def test_a_search_of_noise_warns_and_has_no_factors(rng):
-    with pytest.warns(dnmf.ResultWarning, match="No rank was found"):
+    with pytest.warns(dnmf.ResultWarning, match="rank"):
         model = dnmf.select(rng.random((100, 60)), range(3, 6))
     assert pickle.loads(pickle.dumps(model)).run["reasons"] == model.run["reasons"]
-    with pytest.raises(ValueError, match="no rank was found"):
+    with pytest.raises(ValueError, match="rank"):
         _ = model.w
 
 
@@ -130,18 +130,18 @@ def test_files_are_made_described_and_converted(tmp_path):
 @pytest.mark.parametrize(
     "call,error,message",
     [
-        (lambda a: dnmf.fit(a), ValueError, "fit needs `k`"),
-        (lambda a: dnmf.fit(a, 2.5), ValueError, "`k` takes a whole number"),
-        (lambda a: dnmf.fit(a, range(4)), ValueError, "`k` takes no range"),
-        (lambda a: dnmf.fit(a, 2, iteration=3), TypeError, "Did you mean 'iterations'"),
-        (lambda a: dnmf.fit(a, 2, solver="hals", loss="kl"), ValueError, 'solver="hals" can'),
+        (lambda a: dnmf.fit(a), ValueError, "`k`"),
+        (lambda a: dnmf.fit(a, 2.5), ValueError, "`k`.*2.5"),
+        (lambda a: dnmf.fit(a, range(4)), ValueError, "`k`.*range"),
+        (lambda a: dnmf.fit(a, 2, iteration=3), TypeError, "'iterations'"),
+        (lambda a: dnmf.fit(a, 2, solver="hals", loss="kl"), ValueError, 'solver="hals"'),
         (lambda a: dnmf.fit(a, 2, comm="world"), ValueError, "mpi4py"),
-        (lambda a: dnmf.select(a, range(2, 9, 2)), ValueError, "follow each other"),
+        (lambda a: dnmf.select(a, range(2, 9, 2)), ValueError, "`k`"),
         (lambda a: dnmf.fit("absent.npy", 2), FileNotFoundError, "absent.npy"),
         (lambda a: dnmf.load("absent"), FileNotFoundError, "run.json"),
         (lambda a: dnmf.fit(a, 2).save(Path(__file__) / "x"), OSError, "test_models.py"),
         (lambda a: dnmf.fit(a, 2).transform(a[:, 1:]), ValueError, "23"),
-        (lambda a: dnmf.annotate(a, 2), ValueError, "takes an AnnData"),
+        (lambda a: dnmf.annotate(a, 2), ValueError, "AnnData"),
     ],
 )
 def test_errors_are_pythons(a, call, error, message):

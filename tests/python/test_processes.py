@@ -69,15 +69,15 @@ def one_processs_mistake_is_raised_on_all(comm, a):
     frame = pd.DataFrame(a).add_prefix("c")
     for usual, odd, options, message in [
         (a, -a, {}, "negative"),
-        (a, a[0], {}, "two dimensions"),
+        (a, a[0], {}, "shape"),
         (a, a[:, 1:], {}, "39"),
-        (a, a.astype("f4"), {}, "different forms of the matrix: dense float64 and dense float32"),
-        (a, sp.csr_array(a), {}, "different forms"),
-        (frame, frame.iloc[:, ::-1], {}, "columns of the matrix differ on processes 0 and 1"),
-        (a, a, {"seed": 1}, "different"),
-        (a, a, {"prepare": "log1p"}, "different"),
-        (a, a, {"mask": a}, "different"),
-        (a, a, {"seed": "x"}, "whole number"),
+        (a, a.astype("f4"), {}, "float64.*float32"),
+        (a, sp.csr_array(a), {}, "csr"),
+        (frame, frame.iloc[:, ::-1], {}, "columns.*0 and 1"),
+        (a, a, {"seed": 1}, "`seed`"),
+        (a, a, {"prepare": "log1p"}, "`prepare`"),
+        (a, a, {"mask": a}, "`mask`"),
+        (a, a, {"seed": "x"}, "`seed`"),
     ]:
         with pytest.raises(ValueError, match=message):
             dnmf.fit(

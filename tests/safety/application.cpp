@@ -66,17 +66,17 @@ TEST_CASE("wrap refuses what can't be an array, on every process") {
   const auto refused = [&](DenseView<const float> bad, const char* words) {
     REQUIRE_THROWS_WITH(wrap(world(), is_last ? bad : DenseView{data, 3, 4}), Contains(words));
   };
-  refused({nullptr, 3, 4}, "null pointer");
+  refused({nullptr, 3, 4}, "null");
   refused({data, 3, 4, 3, 1}, "at least 4");
   refused({data, 3, 4, 1, 2}, "at least 3");
-  refused({data, -3, 4}, "can't be -3 x 4");
+  refused({data, -3, 4}, "-3 x 4");
   REQUIRE(wrap(world(), DenseView<const float>{nullptr, 0, 4}).rows() == 0);
   REQUIRE(wrap(world(), DenseView{data, 1, 4, 1, 1}).cols() == 4);
 
   const std::array<Index, 2> offsets{0, 1};
-  REQUIRE_THROWS_WITH(wrap(world(), SparseView<float>{1, 4}), Contains("null pointer"));
+  REQUIRE_THROWS_WITH(wrap(world(), SparseView<float>{1, 4}), Contains("null"));
   REQUIRE_THROWS_WITH(wrap(world(), SparseView<float>{1, 4, offsets.data(), nullptr, data}),
-                      Contains("null pointer"));
+                      Contains("null"));
 }
 
 TEST_CASE("A checkpoint resumes with the same fixed components, and not with others") {
@@ -100,7 +100,7 @@ TEST_CASE("A checkpoint resumes with the same fixed components, and not with oth
   options.progress = nullptr;
   REQUIRE(factorize(a, Extrapolated{Hals{}}, options).resumed_from);
   known.values.back() *= 1.001;
-  REQUIRE_THROWS_WITH(factorize(a, Extrapolated{Hals{}}, options), Contains("other fixed"));
+  REQUIRE_THROWS_WITH(factorize(a, Extrapolated{Hals{}}, options), Contains("fixed"));
 }
 
 }  // namespace

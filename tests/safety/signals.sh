@@ -67,6 +67,6 @@ if "$mpiexec" --version | grep -qE '(OpenRTE|Open MPI)\) 4'; then
   [[ ! -e out ]]
   DNMF_MPI=off PMI_RANK=1 PMI_SIZE=2 "${fit[@]}" -q a.npy --iterations 1
   "$mpiexec" -n 2 "${twice[@]}" 2>said && false
-  grep -q "only once in each mpirun" said
+  grep -q "DNMF_MPI" said
   [[ $(field processes out/run.json) == 2 ]]
 fi

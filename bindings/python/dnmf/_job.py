@@ -120,7 +120,9 @@ class Job:
             if transposes and name in _BESIDE:
                 given = given.transposed()
             is_shared = shares_rows and not name.endswith("_h")
-            self._values[name] = self._open(given, f"`{name}`", is_shared)[0]
+            # The mask is matched first, and may leave the input fewer lines for the weights.
+            is_first = name == "mask" or (name == "weights" and "mask" not in self._values)
+            self._values[name] = self._open(given, f"`{name}`", is_shared, is_first)[0]
         return engine.Dataset(self.context, matrix, self.settings())
 
     def whole(self, entries: Any, rows: Any = None, columns: Any = None) -> Any:
@@ -146,7 +148,9 @@ class Job:
             given = given.with_labels(*map(self._labels.get, LABELS))
         return given.transposed() if transposes else given
 
-    def _open(self, given: Input, name: str, is_shared: bool) -> tuple[Any, tuple[Any, Any], Any]:
+    def _open(
+        self, given: Input, name: str, is_shared: bool, may_be_alike: bool = False
+    ) -> tuple[Any, tuple[Any, Any], Any]:
         """The engine's matrix, the indices of the whole of it, and the keys of its rows."""
         rows, columns, keys = given.rows, given.columns, given.rows
         if self.group:
@@ -164,7 +168,13 @@ class Job:
                     keys = first.append(rest)
         form = getattr(given.entries, "format", given.kind)
         self._agree(f"forms of {name}", f"{form} {given.type}")
-        matrix = self._wrap(given, is_shared).labelled(label_source(keys), label_source(columns))
+        # Lines that are labelled just as the input's need no matching, which takes time.
+        inputs = (self.row_keys, self.indices[1]) if self.indices and may_be_alike else (None, None)
+        labels = [
+            None if mine is None or (theirs is not None and mine.equals(theirs)) else mine
+            for mine, theirs in zip((keys, columns), inputs, strict=True)
+        ]
+        matrix = self._wrap(given, is_shared).labelled(*map(label_source, labels))
         return matrix, (rows, columns), keys
 
     def _wrap(self, given: Input, is_shared: bool) -> Any:

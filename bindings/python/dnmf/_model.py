@@ -109,8 +109,11 @@ class Model:
         """
         with Job(_TRANSFORM.given("transform", settings), self._group, verbose) as job:
             observed_only = self._handle.setting("observed_only") == "yes"
-            data = job.dataset(x, self._handle.setting("precision"), observed_only=observed_only)
-            found = self._handle.transform(data, job.settings())
+            precision = self._handle.setting("precision")
+            # The dataset gets no name, so that no traceback keeps its file open.
+            found = self._handle.transform(
+                job.dataset(x, precision, observed_only=observed_only), job.settings()
+            )
             return Model(found, self._group, job.indices, job.row_keys).w
 
     @_SAVE

@@ -122,8 +122,8 @@ def plan(
 ) -> dict[str, Any]:
     """Predicts the layout, memory and time of a fit of `x`, or of a matrix of `shape`."""
     job = Job(_with_k(_PLAN.given("plan", settings), "rank", k), group_of(comm))
-    subject = job.context if x is None else job.dataset(x)
-    return dict(json.loads(engine.plan(subject, job.settings())))
+    answer = engine.plan(job.context if x is None else job.dataset(x), job.settings())
+    return dict(json.loads(answer))
 
 
 @_INFO
