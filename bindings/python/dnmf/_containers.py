@@ -159,10 +159,21 @@ def _entries_of_pandas(frame: Any, name: str, unstored: Unstored) -> Any:
     elif unstored == "in doubt" and shown_as_nan:
         _check_fill(frame, shown_as_nan, name)
     if len(absent) == len(types):
-        return frame.sparse.to_coo()
+        return _stored_entries(frame)
     if unstored == "zero" and shown_as_nan:
         frame = frame.fillna(0)
     return frame.to_numpy(np.float64, na_value=np.nan)
+
+
+def _stored_entries(frame: Any) -> Any:
+    """pandas 2's own `to_coo` refuses any fill value but 0."""
+    from scipy import sparse
+
+    columns = [column.array for _, column in frame.items()]
+    values = np.concatenate([each.sp_values for each in columns])
+    rows = np.concatenate([each.sp_index.to_int_index().indices for each in columns])
+    offsets = np.cumsum([0, *(each.npoints for each in columns)])
+    return sparse.csc_array((values, rows, offsets), frame.shape).tocsr()
 
 
 def _check_fill(frame: Any, shown_as_nan: list[Any], name: str) -> None:

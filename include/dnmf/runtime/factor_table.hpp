@@ -43,7 +43,7 @@ inline void for_each_cell(const std::filesystem::path& path,
     while (!rest.empty()) {
       const auto plain =
           static_cast<std::size_t>(std::ranges::find_if(rest, is_mark) - rest.begin());
-      content.append(rest.data(), plain);
+      content += rest.substr(0, plain);
       if (plain == rest.size()) return;
       take(rest[plain]);
       rest.remove_prefix(plain + 1);
@@ -97,8 +97,8 @@ class FactorTable {
   template <Scalar T>
   T number(CellPlace at, std::string_view content) const {
     T value = 0;
-    const char* const end = content.data() + content.size();
-    if (const auto read = std::from_chars(content.data(), end, value);
+    const char *const begin = content.data(), *const end = begin + content.size();
+    if (const auto read = std::from_chars(begin, end, value);
         read.ec == std::errc{} && read.ptr == end) {
       return value;
     }
