@@ -57,10 +57,14 @@ Status run(const dnmf::AnyCommunicator& comm, int count, char** words) {
     if (speaks) std::cout << request.text << std::flush;
     if (request.verb.empty()) return done;
     Terminal terminal{speaks && !request.quiet};
+    // These verbs have nothing to save, and must only remove their draft before a signal ends them.
+    const bool only_writes = request.verb == "convert" || request.verb == "generate";
+    if (only_writes) catch_stop_signals();
     const dnmf::Context context{
         .comm = comm,
         .message = [&](const dnmf::Message& message) { terminal.say(message); },
         .progress = [&](const dnmf::RunStatus& status) { return terminal.follow(status); },
+        .interrupted = only_writes ? is_stop_requested : nullptr,
         .quiet = request.quiet,
         .command = {words, words + count},
         .cuda_module = cuda_module()};
@@ -71,6 +75,7 @@ Status run(const dnmf::AnyCommunicator& comm, int count, char** words) {
     return failed;
   } catch (const dnmf::Error& error) {
     if (speaks) std::cerr << "dnmf: " + with_flags(error.what()) + '\n';
+    if (error.kind() == dnmf::Error::Kind::interrupted) end_as_signalled();
     return error.kind() == dnmf::Error::Kind::input ? misused : failed;
   }
 }

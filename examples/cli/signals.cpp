@@ -6,10 +6,10 @@
 namespace cli {
 namespace {
 
-std::atomic<bool> stop_requested{false};
+std::atomic<int> stop_signal{0};
 
 void note_stop(int signal) {
-  stop_requested = true;
+  stop_signal = signal;
   if (signal == SIGINT) std::signal(SIGINT, SIG_DFL);  // A second Ctrl-C ends the run at once.
 }
 
@@ -26,7 +26,13 @@ void catch_stop_signals() {
   if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) std::signal(SIGHUP, note_stop);
 }
 
-bool is_stop_requested() { return stop_requested; }
+bool is_stop_requested() { return stop_signal != 0; }
+
+void end_as_signalled() {
+  if (!is_stop_requested()) return;
+  std::signal(stop_signal, SIG_DFL);
+  std::raise(stop_signal);
+}
 
 void ignore_signals_of_writes() {
   std::signal(SIGPIPE, SIG_IGN);

@@ -43,6 +43,7 @@ DNMF_PIN((ReadOptions{.variable = "X",
                       .encoding = "UTF-16",
                       .missing = true}),
          ReadOptions);
+DNMF_PIN((ReadOptions{.keep_rows = {"total"}, .keep_columns = {"length"}}), ReadOptions);
 DNMF_PIN(read_info("a", {.transpose = true}), FileInfo);
 DNMF_PIN(info.notes[0] + info.warnings[0] + info.row_labels(Range{})[0], std::string);
 DNMF_PIN(info.shape, Shape);

@@ -24,10 +24,10 @@ done
 "$dnmf" convert -q a.npz first.npy
 cmp first.npy last.npy
 
-echo "a doubt is a warning even under --quiet, and its option settles it"
+echo "what is no data is left out with a note, and the options bring it back"
 printf 'gene,length,s1,s2\ng1,900,5,7\n"g,2",800,0,3\ng3,70,1,1\n' >genes.csv
-"$dnmf" info -q genes.csv >/dev/null 2>warned
-grep -q "warning.*--drop-columns length" warned
+fails 0 "left out.*--keep-columns length" "$dnmf" info genes.csv
+"$dnmf" info -q --json genes.csv --keep-columns length | grep -q '"cols": 3,'
 "$dnmf" convert -q genes.csv kept.csv --drop-columns length --drop-rows 'g3,"g,2"' 2>warned
 [[ ! -s warned && $(xargs <kept.csv) == ",s1,s2 g1,5,7" ]]
 
@@ -45,6 +45,49 @@ printf 'id,=a,b,c\nx,5,0,1\ny,4,0,0\nz,0,9,1\n' >table.csv
 printf '1 0 1\n1 1 1\n0 1 1\n' >mask.txt
 "$dnmf" convert -q table.csv masked.csv --mask mask.txt
 [[ $(tail -n 3 masked.csv | xargs) == "x,5,nan,1 y,4,0,0 z,nan,9,1" ]]
+
+echo "a mask follows the input in what it keeps, and in how it was saved"
+printf 'k,2019,2020\nx,5,1\ny,4,2\nz,7,9\n__no_feature,3,3\n' >years.csv
+printf 'k,2019,2020\nx,1,0\ny,1,1\nz,1,1\n__no_feature,0,1\n' >years-mask.csv
+"$dnmf" convert -q years.csv masked.csv --mask years-mask.csv --header yes --keep-rows __no_feature
+[[ $(xargs <masked.csv) == ",2019,2020 x,5,nan y,4,2 z,7,9 __no_feature,nan,3" ]]
+
+# bytes SHAPE DATA: a .npy of uint8.
+bytes() {
+  printf '\x93NUMPY\1\0\x76\0%-117s\n%b' "{'descr': '|u1', 'fortran_order': False, 'shape': ($1), }" "$2"
+}
+echo "a cube takes a mask of its own shape, or of its matrix's"
+bytes "2, 1, 3" '\1\2\3\4\5\6' >cube.npy
+bytes "2, 1, 3" '\1\0\1\1\1\1' >cube-mask.npy
+bytes "3, 2" '\1\1\0\1\1\1' >flat-mask.npy
+bytes "2, 3, 1" '\1\0\1\1\1\1' >turned-mask.npy
+for mask in cube-mask flat-mask; do
+  "$dnmf" convert -q cube.npy masked.csv --feature-axis 0 --mask $mask.npy
+  [[ $(xargs <masked.csv) == "1,4 nan,5 3,6" ]]
+done
+fails 2 "2 x 3 x 1" "$dnmf" convert cube.npy masked.csv --feature-axis 0 --mask turned-mask.npy
+
+echo "convert keeps narrow integers, unless it changes the values"
+"$dnmf" convert -q cube.npy narrow.h5 --feature-axis 2
+"$dnmf" convert -q narrow.h5 narrow.npz
+"$dnmf" convert -q narrow.npz narrow.h5ad
+"$mpiexec" -n 2 "$dnmf" convert -q narrow.h5ad narrow.npy
+bytes "2, 3" '\1\2\3\4\5\6' | cmp - narrow.npy
+"$dnmf" convert -q narrow.npy wide.npy --prepare log1p
+grep -qa "<f4" wide.npy
+
+echo "repeated triplets are no ratings"
+printf 'ann,tea,3\nbob,tea,1\nann,jam,2\nann,tea,5\n' >twice.csv
+fails 2 "'ann' and 'tea'.*--observed-only" fit twice.csv --triplets --observed-only -o refused
+
+echo "a signal ends a conversion, and leaves no draft"
+mkdir stopped
+"$dnmf" generate -q --shape 100000x20000 -k 1 -o stopped/a.csv.gz &
+for _ in $(seq 1000); do [[ -z $(ls -A stopped) ]] || break && sleep 0.01; done
+kill -TERM $!
+status=0
+wait $! || status=$?
+[[ $status == 143 && -z $(ls -A stopped) ]]
 
 echo "labels reach the results, which replace those of an earlier run"
 fit table.csv -o out >printed 2>/dev/null
@@ -66,6 +109,12 @@ for format in npy csv h5; do
   "$dnmf" transform -q rows.csv --model "$fixtures/version_1/$format" -o old --format csv
   [[ $(awk -F, 'NR > 1 { printf "%.2f %.2f ", $2, $3 }' old/W.csv) == "2.00 0.00 0.00 3.00 " ]]
 done
+
+echo "a stored model keeps a line that a table would lose"
+printf 'id,a,b,Total\nx,1,2,3\ny,2,4,6\nz,3,6,9\n' >totals.csv
+"$dnmf" fit -q totals.csv -k 1 --keep-columns Total --format csv -o whole
+"$dnmf" transform -q totals.csv --keep-columns Total --model whole -o new 2>warned
+[[ ! -s warned ]]
 
 echo "a refused run leaves no folder, and a full disk damages no earlier result"
 printf '1,2\n3,-4\n' >negative.csv

@@ -1,7 +1,5 @@
 // HDF5, AnnData, 10x, netCDF and MATLAB files, each made by its own library.
-#include "files.hpp"
-
-#include <dnmf/io/hdf5/node.hpp>
+#include "hdf5_maker.hpp"
 
 #include <matio.h>
 #include <netcdf.h>
@@ -12,67 +10,7 @@ namespace {
 
 using namespace test;
 using Catch::Contains;
-using dnmf::detail::hdf5_string_type;
-using dnmf::detail::Hdf5Id;
 using dnmf::detail::lzf_filter;
-using Numbers = std::vector<double>;
-using Sides = std::vector<hsize_t>;
-
-Numbers flat_sample() { return {1, 0, 3, 4, 0, 7, 0, 0}; }
-
-/// Makes an HDF5 file, and groups as they are named. It is complete once this is gone.
-class Hdf5Maker {
- public:
-  explicit Hdf5Maker(const Path& path)
-      : file_(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT)) {
-    H5Pset_create_intermediate_group(links_, 1);
-  }
-
-  void numbers(const std::string& name, const Numbers& values, const Sides& sides = {},
-               hid_t type = H5T_IEEE_F32LE, hid_t creation = H5P_DEFAULT) const {
-    const Hdf5Id data = dataset(name, type, sides.empty() ? Sides{values.size()} : sides, creation);
-    if (!values.empty()) write(data, H5T_NATIVE_DOUBLE, values.data());
-  }
-  void sparse(const std::string& name, const Numbers& offsets, const Numbers& indices,
-              const Numbers& values, hid_t creation = H5P_DEFAULT) const {
-    numbers(name + "/indptr", offsets, {}, H5T_STD_I64LE, creation);
-    numbers(name + "/indices", indices, {}, H5T_STD_I32LE, creation);
-    numbers(name + "/data", values, {}, H5T_IEEE_F32LE, creation);
-  }
-  /// `items` holds `count` values of the type, as they are to be stored.
-  void items(const std::string& name, hid_t type, const Sides& sides, const void* items) const {
-    write(dataset(name, type, sides, H5P_DEFAULT), type, items);
-  }
-  void strings(const std::string& name, const std::vector<const char*>& words) const {
-    items(name, hdf5_string_type(), {words.size()}, static_cast<const void*>(words.data()));
-  }
-
-  void set(const std::string& name, const char* key, const char* word) const {
-    set(name, key, hdf5_string_type(), H5Screate(H5S_SCALAR), static_cast<const void*>(&word));
-  }
-  void set(const std::string& name, const char* key, const std::vector<Index>& values) const {
-    const hsize_t count = values.size();
-    set(name, key, H5T_NATIVE_INT64, H5Screate_simple(1, &count, nullptr), values.data());
-  }
-
- private:
-  Hdf5Id dataset(const std::string& name, hid_t type, const Sides& sides, hid_t creation) const {
-    const Hdf5Id space = H5Screate_simple(sides.size(), sides.data(), nullptr);
-    return H5Dcreate2(file_, name.c_str(), type, space, links_, creation, H5P_DEFAULT);
-  }
-  static void write(hid_t data, hid_t type, const void* values) {
-    REQUIRE(H5Dwrite(data, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0);
-  }
-  void set(const std::string& name, const char* key, hid_t type, const Hdf5Id& space,
-           const void* values) const {
-    const Hdf5Id node = H5Oopen(file_, name.c_str(), H5P_DEFAULT);
-    const Hdf5Id attribute = H5Acreate2(node, key, type, space, H5P_DEFAULT, H5P_DEFAULT);
-    REQUIRE(H5Awrite(attribute, type, values) >= 0);
-  }
-
-  Hdf5Id file_;
-  Hdf5Id links_ = H5Pcreate(H5P_LINK_CREATE);
-};
 
 Hdf5Id chunked(const Sides& chunk, H5Z_filter_t filter = H5Z_FILTER_DEFLATE) {
   Hdf5Id creation = H5Pcreate(H5P_DATASET_CREATE);
@@ -199,12 +137,28 @@ TEST_CASE("AnnData within MuData keeps its categorical labels, and points to its
     file.numbers("mod/rna/var/feature_types", {0, 1}, {}, H5T_STD_I8LE);
     for (const char* frame : {"mod/rna/obs", "mod/rna/var"}) file.set(frame, "_index", "names");
   }
-  CHECK(rows_of(path) == Rows{{1, -1}, {0, 2}});
+  CHECK(rows_of(path) == Rows{{1}, {0}});
+  CHECK(rows_of(path, {.keep_columns = {"Peaks"}}) == Rows{{1, -1}, {0, 2}});
   CHECK(labels_of(path, Axis::rows, {.encoding = "latin1"}) == Labels{"c1", "café"});
-  CHECK(labels_of(path, Axis::cols, {.variable = "mod/rna/layers/counts"}) == Labels{"B", "A"});
-  CHECK_THAT(warnings_of(path), Contains("negative") &&
-                                    Contains("`variable=mod/rna/layers/counts`") &&
-                                    Contains("`drop_columns=Peaks`"));
+  CHECK(labels_of(path, Axis::cols, {.variable = "mod/rna/layers/counts"}) == Labels{"B"});
+  CHECK_THAT(warnings_of(path),
+             Contains("negative") && Contains("`variable=mod/rna/layers/counts`"));
+}
+
+TEST_CASE("an AnnData without X gives its only layer, and never an embedding") {
+  const Folder folder;
+  const Path path = folder / "a.h5ad";
+  for (const bool has_layer : {true, false}) {
+    {
+      const Hdf5Maker file{path};
+      file.set("/", "encoding-type", "anndata");
+      file.strings("obs/names", {"c1", "c2"});
+      file.numbers("obsm/X_pca", {1, 2, 3, 4}, {2, 2});
+      if (has_layer) file.numbers("layers/counts", flat_sample(), {2, 4});
+    }
+    CHECK(
+        (has_layer ? rows_of(path) == sample() : refusal(path).find("X_pca") != std::string::npos));
+  }
 }
 
 TEST_CASE("Loom has labels under its own names or under AnnData's") {
@@ -250,6 +204,9 @@ TEST_CASE("a 10x file is features by barcodes") {
     file.numbers(group + "/shape", {2, 4}, {}, H5T_STD_I32LE);
     file.strings(group + "/barcodes", {"a", "b", "c", "d"});
     file.items(names, hdf5_string_type(6), {2}, "GENE1\0GENE2");
+    // CellBender puts these beside the counts.
+    file.numbers("droplet_latents/gene_expression_encoding", flat_sample(), {4, 2});
+    file.numbers(group + "/latent_gene_encoding", flat_sample(), {4, 2});
   }
   CHECK(rows_of(folder / "a.h5") == sample());
   CHECK(labels_of(folder / "a.h5", Axis::rows) == Labels{"GENE1", "GENE2"});

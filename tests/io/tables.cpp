@@ -1,4 +1,4 @@
-// What in a table is data: nothing else is fitted, and nothing goes, without a word.
+// What in a table is data: nothing else is fitted, and nothing goes without a word.
 #include "files.hpp"
 
 #include <random>
@@ -36,68 +36,161 @@ TEST_CASE("columns and lines with no numbers are left out, and the counts remain
   CHECK(warnings_of(path).empty());
 }
 
-TEST_CASE("what is left out and might have been data draws a warning") {
+TEST_CASE("lines and columns without values are left out with a note") {
   const Folder folder;
-  const auto [content, warning] = GENERATE(table<std::string, std::string>({
+  const auto [content, note] = GENERATE(table<std::string, std::string>({
       {"id,s1,s2\n,mg,mg\ng1,5,7\ng2,0,3\ng3,9,1\n", "line 2"},
-      {"id,s1,s2\ng0,err,bad\ng1,5,7\ng2,0,3\ng3,9,1\n", "`skip_lines=1`"},
-      {"id,s1,share,s2\ng1,5,4%,7\ng2,0,8%,3\ng3,9,1%,1\n", "column 'share'"},
+      {"id,s1,s2\ntreatment,none yet,drug\ng1,5,7\ng2,0,3\ng3,9,1\n", "`skip_lines=1`"},
+      {"id,s1,dose,s2\ng1,5,4uM,7\ng2,0,8uM,3\ng3,9,1uM,1\n", "column 'dose'"},
       {"id,s1,failed,s2\ng1,5,NA,7\ng2,0,NA,3\ng3,9,,1\n", "column 'failed'"},
-      {"s1,s2\n5,7\n,\n0,3\n9,1\n", "line 3"},
       {"id,s1,s2\ng1,5,7\ng2,0,3\ng3,9,1\n\nSource: a lab,,\n", "line 6"},
   }));
   const Path path = put(folder / "a.csv", content);
   CHECK(rows_of(path) == counts());
   CHECK(labels_of(path, Axis::cols) == Labels{"s1", "s2"});
-  CHECK_THAT(warnings_of(path), Contains(warning));
+  CHECK_THAT(notes_of(path), Contains(note));
+  CHECK(warnings_of(path).empty());
 }
 
-TEST_CASE("numbers that may not be data are read with a warning, which its option settles") {
+TEST_CASE("a line of empty cells that shifts unlabelled rows draws a warning") {
+  const Folder folder;
+  const Path path = put(folder / "a.csv", "s1,s2\n5,7\n,\n0,3\n9,1\n");
+  CHECK(rows_of(path) == counts());
+  CHECK_THAT(warnings_of(path), Contains("line 3"));
+}
+
+TEST_CASE("numbers that a table shows to be no data are left out, and can be kept or dropped") {
+  const Folder folder;
+  const auto [content, rows, cols] = GENERATE(table<std::string, Labels, Labels>({
+      {"Geneid,Chr,Start,End,Strand,Length,a,b\n"
+       "g1,c,10,1000,+,990,5,7\ng2,c,10,1001,-,991,0,3\ng3,c,10,900,+,890,9,1\n",
+       {},
+       {"Start", "End", "Length"}},
+      {"gene,a,b,length\nA,5,7,90\nB,0,3,12\nC,9,1,77\n", {}, {"length"}},
+      {"gene,Entrez_Gene_Id,a,b\nA,7157,5,7\nB,0,0,3\nC,NA,9,1\n", {}, {"Entrez_Gene_Id"}},
+      {"Wavelength (nm),a,b\n400.5,5,7\n401,0,3\n401.5,9,1\n", {}, {"Wavelength (nm)"}},
+      {"id,a,b\n17,5,7\n3,0,3\n8,9,1\n", {}, {"id"}},
+      {"x1,x2,class\n5,7,1\n0,3,0\n9,1,1\n", {}, {"class"}},
+      {"id,total,a,b\ng1,12,5,7\ng2,3,0,3\ng3,10,9,1\nSumme,25,14,11\n", {"Summe"}, {"total"}},
+      {"id,a,b\ng1,5,7\ng2,0,3\ng3,9,1\nMean,4.67,3.67\nSD,4.5,3.1\n", {"Mean", "SD"}, {}},
+      {"id,a,b\ng1,5,7\ng2,0,3\nSubtotal,5,10\ng3,9,1\nTotal,14,11\n", {"Subtotal", "Total"}, {}},
+      {"g1,5,7\nN_unmapped,90,80\ng2,0,3\ng3,9,1\n__ambiguous,4,2\nTotal,108,93\n",
+       {"N_unmapped", "__ambiguous", "Total"},
+       {}},
+      {",a,b,__no_feature\ns1,5,7,90\ns2,0,3,80\ns3,9,1,70\n", {}, {"__no_feature"}},
+      {"id,a,b\nm/z,400,410\ng1,5,7\ng2,0,3\ng3,9,1\n", {"m/z"}, {}},
+  }));
+  CAPTURE(content);
+  const Path path = put(folder / "a.csv", content);
+  CHECK(rows_of(path) == counts());
+  CHECK(warnings_of(path).empty());
+  for (const Labels& names : {rows, cols}) {
+    for (const std::string& name : names) CHECK_THAT(notes_of(path), Contains(name));
+  }
+  CHECK(rows_of(path, {.drop_rows = rows, .drop_columns = cols}) == counts());
+  CHECK(open(path, {.keep_rows = rows, .keep_columns = cols})->shape() ==
+        dnmf::Shape{3 + std::ssize(rows), 2 + std::ssize(cols)});
+}
+
+TEST_CASE("an ID or an axis names the rows where nothing else does") {
+  const Folder folder;
+  const Path path = put(folder / "a.csv", "time,a,b\n0.5,5,7\n1,0,3\n2,9,1\nTotal,14,11\n");
+  CHECK(rows_of(path) == counts());
+  CHECK(labels_of(path, Axis::rows) == Labels{"0.5", "1", "2"});
+  put(path, "sample,400,410\n7,5,7\n2,0,3\n4,9,1\n");
+  CHECK(rows_of(path) == counts());
+  CHECK(labels_of(path, Axis::cols) == Labels{"400", "410"});
+}
+
+TEST_CASE("a total is known after any drops, in a long table, and under other labels") {
+  const Folder folder;
+  const Path path = put(folder / "a.csv",
+                        "id,a,b,c,Total\nx,1,2,3,6\ny,4,5,6,15\nz,7,8,0,15\nTotal,12,15,9,36\n");
+  CHECK(rows_of(path, {.drop_rows = {"y"}, .drop_columns = {"b"}}) == Rows{{1, 3}, {7, 0}});
+  for (const char* names : {"p\nq\nr\n", "p\nq\nr\ns\n"}) {
+    const Path file = put(folder / "names.txt", names);
+    CHECK(labels_of(path, Axis::rows, {.row_labels = file}) == Labels{"p", "q", "r"});
+    CHECK(labels_of(path, Axis::cols, {.column_labels = file}) == Labels{"p", "q", "r"});
+  }
+  CHECK(open(path, {.keep_columns = {"a"}})->shape() == dnmf::Shape{3, 3});
+  CHECK_THAT(refusal(path, {.keep_rows = {"total"}}), Contains("no row 'total'"));
+  CHECK_THAT(refusal(path, {.drop_rows = {"x"}, .keep_rows = {"x"}}), Contains("both"));
+
+  std::string content = "id,a,b\n";
+  for (Index i = 0; i < 9000; ++i) content += text("row ", i, ",1,", i % 2, "\n");
+  CHECK(open(put(path, content + "Total,9000,4500\n"))->shape().rows == 9000);
+  CHECK(open(put(path, content + "Total,7000,4500\n"))->shape().rows == 9001);
+}
+
+TEST_CASE("what can't be told from the file is refused, with the option for each reading") {
   const Folder folder;
   struct Case {
     std::string content;
     std::string advice;
-    ReadOptions options;
+    ReadOptions as_no_data;
+    ReadOptions as_data;
   };
-  const Case each = GENERATE(
-      Case{"Geneid,Chr,Start,End,Strand,Length,a,b\n"
-           "g1,c,10,1000,+,990,5,7\ng2,c,10,1001,-,991,0,3\ng3,c,10,900,+,890,9,1\n",
-           "`drop_columns=Start,End,Length`",
-           {.drop_columns = {"Start", "End", "Length"}}},
-      Case{"gene,Entrez_Gene_Id,a,b\nA,7157,5,7\nB,12,0,3\nC,999,9,1\n",
-           "`drop_columns=Entrez_Gene_Id`",
-           {.drop_columns = {"Entrez_Gene_Id"}}},
-      Case{"x,a,b\n4000,5,7\n3998,0,3\n3990,9,1\n", "`label_columns=1`", {.label_columns = 1}},
-      Case{"place,2019,2020\nu,5,7\nv,0,3\nw,9,1\n", "`header=yes`", {.header = true}},
-      Case{"gene,total,a,b\ng1,12,5,7\ng2,3,0,3\ng3,10,9,1\n",
-           "`drop_columns=total`",
-           {.drop_columns = {"total"}}},
-      Case{"gene,a,b\ng1,5,7\ng2,0,3\ng3,9,1\nSumme,14,11\n",
-           "`drop_rows=Summe`",
-           {.drop_rows = {"Summe"}}},
-      Case{"gene,a,b\nN_unmapped,90,80\ng1,5,7\ng2,0,3\ng3,9,1\n__no_feature,4,2\n",
-           "`drop_rows=N_unmapped,__no_feature`",
-           {.drop_rows = {"N_unmapped", "__no_feature"}}});
+  const Case each = GENERATE(Case{"k,a,b\n4000,5,7\n3998,0,3\n3996,9,1\n",
+                                  "`label_columns=1`",
+                                  {.label_columns = 1},
+                                  {.keep_columns = {"k"}}},
+                             Case{"1990,5,7\n1991,0,3\n1995,9,1\n",
+                                  "`label_columns=0`",
+                                  {.label_columns = 1},
+                                  {.label_columns = 0}},
+                             Case{"place,2019,2020\nu,5,7\nv,0,3\nw,9,1\n",
+                                  "`header=yes`",
+                                  {.header = true},
+                                  {.header = false}},
+                             Case{"id,length,a,b\nu,900,5,7\nv,1200,0,3\nw,450,9,1\n",
+                                  "`drop_columns=length`",
+                                  {.drop_columns = {"length"}},
+                                  {.keep_columns = {"length"}}},
+                             Case{"id,a,b\nu,5,7\n# x,1,1\nv,0,3\nw,9,1\n",
+                                  "line 3",
+                                  {.drop_rows = {"# x"}},
+                                  {.keep_rows = {"# x"}}});
   CAPTURE(each.content);
   const Path path = put(folder / "a.csv", each.content);
-  CHECK(open(path)->shape().size() > 6);
-  CHECK_THAT(warnings_of(path), Contains(each.advice));
-  CHECK(rows_of(path, each.options) == counts());
-  CHECK(warnings_of(path, each.options).empty());
+  CHECK_THAT(refusal(path), Contains(each.advice));
+  CHECK(rows_of(path, each.as_no_data) == counts());
+  CHECK(open(path, each.as_data)->shape().size() > 6);
 }
 
-TEST_CASE("a name that a warning offers for a command stays text") {
+TEST_CASE("values that are spelled as words never vanish") {
+  const Folder folder;
+  const auto [content, place] = GENERATE(table<std::string, std::string>({
+      {"id,s1,s2\ng0,err,bad\ng1,5,7\ng2,0,3\n", "line 2, column 2"},
+      {"id,s1\nfirst,#VALUE!\nnext,5\nlast,3\n", "line 2, column 2"},
+      {"a,b\n1,2\n#DIV/0!,#DIV/0!\n3,4\n", "line 3, column 1"},
+      {"id,s1,share\ng1,5,4%\ng2,0,8%\n", "line 2, column 3"},
+      {"id,share,s1\ng1,4%,5\ng2,8%,0\n", "line 2, column 2"},
+      {"a,b,c\nn.d.,1,2\nn.d.,3,4\nn.d.,2,2\n0.5,1,1\n", "line 2, column 1"},
+      {"#1.2\n3\t1\nName\tDescription\ts1\ng1\tna\t5\ng2\tna\t0\n", "promises 3 rows"},
+  }));
+  CHECK_THAT(refusal(put(folder / "a.csv", content)), Contains(place));
+}
+
+TEST_CASE("a name that a message offers for a command stays text") {
   const Folder folder;
   const auto advice = [&](const std::string& name) {
-    return warnings_of(put(folder / "a.csv", "id,a,b\nx,1,2\ny,3,4\n" + name + ",4,6\n"));
+    return notes_of(put(folder / "a.csv", "id,a,b\nx,1,2\ny,3,4\n" + name + ",4,6\n"));
   };
-  CHECK_THAT(advice("total $(x)"), Contains("`drop_rows='total $(x)'`"));
-  CHECK_THAT(advice("total '; x"), Contains("give `drop_rows`"));
+  CHECK_THAT(advice("total $(x)"), Contains("`keep_rows='total $(x)'`"));
+  CHECK_THAT(advice("total '; x"), Contains("; `keep_rows` "));
 }
 
-TEST_CASE("clean tables draw no warning") {
+TEST_CASE("ordinary tables are read whole, with no message") {
   const Folder folder;
+  const auto check_whole = [&](const std::string& content, dnmf::Shape shape) {
+    CAPTURE(content);
+    const auto file = open(put(folder / "a.csv", content));
+    CHECK(file->shape() == shape);
+    CHECK(file->info().notes.size() == 1);  // the layout
+    CHECK(file->info().warnings.empty());
+  };
   std::mt19937_64 random{1};
+  Labels words{"length", "start", "end", "total", "class", "time", "id", "year", "sample", "mean"};
   for (const dnmf::Shape shape : {dnmf::Shape{5, 4}, {12, 3}, {200, 3}, {30, 40}, {30, 1}}) {
     for (int form = 0; form < 9; ++form) {
       const bool has_header = form % 3 > 0;
@@ -111,16 +204,23 @@ TEST_CASE("clean tables draw no warning") {
         content += text(random() % std::array{4, 300, 1000}[form / 3], form >= 6 ? ".5" : "",
                         (n + 1) % shape.cols == 0 ? "\n" : ",");
       }
-      CAPTURE(content);
-      const Path path = put(folder / "a.csv", content);
-      CHECK(open(path)->shape() == shape);
-      CHECK(warnings_of(path).empty());
+      check_whole(content, shape);
     }
   }
-  CHECK(warnings_of(put(folder / "a.csv",
-                        "doc,all,end,sum,time,total,zoo\n"
-                        "a,1,0,0,2,0,3\nb,0,1,1,0,0,0\nc,0,0,0,0,1,1\nd,2,0,0,0,0,0\n"))
-            .empty());
+  for (std::size_t turn = 0; turn < words.size(); ++turn) {
+    std::ranges::rotate(words, words.begin() + 1);
+    std::string content;
+    for (const std::string& word : words) content += "," + word;
+    for (Index n = 0; n < 200; ++n) {
+      content += text(n % 10 == 0 ? text("\ndocument ", n) : "", ",", random() % 3);
+    }
+    check_whole(content, {20, 10});
+  }
+  check_whole("fish,length,width,weight\npike,48,5.1,700\nperch,22,3.3,130\nroach,19,3,87\n",
+              {3, 3});
+  check_whole("NO,NO2,O3\n12,40,31\n7,22,50\n30,61,12\n9,30,44\n", {4, 3});
+  check_whole("id,a,b,TNMOC,Total N\nx,1,2,3,40\ny,4,5,9,31\nz,7,1,8,52\n", {3, 4});
+  check_whole("age,name,a,b\n31,Ann,5,7\n45,Bob,0,3\n", {2, 3});
 }
 
 TEST_CASE("quotes and an empty corner show numbers to be names") {
@@ -144,7 +244,6 @@ TEST_CASE("a label may start as a comment does, and a comment among the rows is 
   CHECK(rows_of(path) == counts());
   CHECK(labels_of(path, Axis::rows) == Labels{"# of visits", "##ing", "!x"});
   CHECK_THAT(notes_of(path), Contains("as comments: line 3"));
-  CHECK_THAT(warnings_of(path), Contains("line 2"));
   CHECK(rows_of(put(path, "tag,a,b\n#x,5,7\n#y,0,3\n#z,9,1\n")) == counts());
   CHECK(rows_of(put(path, "5,7\n# 1,2\n0,3\n9,1\n")) == counts());
 }
@@ -175,6 +274,20 @@ TEST_CASE("a column is judged by the whole table, not by its first lines") {
   CHECK(rows_of(path).back() == std::vector<double>{1, 8, 2});
 }
 
+TEST_CASE("a first column whose values start late is data") {
+  const Folder folder;
+  const std::string header = GENERATE("", "late,name,b\n");
+  const std::string gap = GENERATE("", "NA", "n.d.");
+  std::string content = header;
+  for (Index i = 0; i < 2000; ++i) content += text(gap, ",", std::string(40, 'r'), i, ",2\n");
+  const Path path = put(folder / "a.csv", content + "8,last,2\n");
+  if (gap == "n.d.") {
+    CHECK_THAT(refusal(path), Contains("`label_columns"));
+  } else {
+    CHECK(rows_of(path).back() == std::vector<double>{8, 2});
+  }
+}
+
 TEST_CASE("triplets become a sparse matrix whose labels are the IDs", "[shared]") {
   const Folder folder;
   const std::string content =
@@ -191,29 +304,36 @@ TEST_CASE("triplets become a sparse matrix whose labels are the IDs", "[shared]"
   CHECK(warnings_of(path, triplets).empty());
   CHECK(rows_of(path, {.drop_rows = {"22"}, .drop_columns = {"oat"}, .triplets = true}) ==
         Rows{{0, 0}, {5, 3}});
-  CHECK_THAT(warnings_of(path), Contains("`triplets`"));
+  CHECK_THAT(refusal(path), Contains("`triplets`"));
 }
 
 TEST_CASE("triplets of bare numbers are noticed, and faults in triplets are named") {
   const Folder folder;
   const Path path = put(folder / "a.txt", "1 4 2\n1 7 5\n2 1 3\n2 4 4\n3 2 1\n3 7 2\n");
-  CHECK_THAT(warnings_of(path), Contains("`triplets`"));
-  CHECK(warnings_of(path, {.label_columns = 0}).empty());
+  CHECK_THAT(refusal(path), Contains("`triplets`"));
+  CHECK(open(path, {.label_columns = 0})->shape() == dnmf::Shape{6, 3});
+  std::string shuffled;
+  for (Index n = 0; n < 300; ++n) shuffled += text(n * 7 % 20, " ", n * 11 % 23, " ", n % 9, "\n");
+  CHECK_THAT(refusal(put(path, shuffled)), Contains("`triplets`"));
 
   const ReadOptions triplets{.triplets = true};
   CHECK(rows_of(put(path, "a,x,1\nb,x,2\na,x,4\n"), triplets) == Rows{{5}, {2}});
   CHECK_THAT(warnings_of(path, triplets), Contains("'a' and 'x' comes more than once"));
   CHECK_THAT(refusal(put(path, "a,x,1\n,x,2\n"), triplets), Contains("line 2, column 1"));
   CHECK_THAT(refusal(put(path, "a,x,1\nb,x,two\nc,x,3\n"), triplets), Contains("line 2, column 3"));
+  for (const char* first : {"u,i,r\nc,y,two\n", "\na,y,two\n", "\nc,y,#DIV/0!\n", "\n7,8,two\n"}) {
+    CHECK_THAT(refusal(put(path, text(first, "a,x,1\nb,x,2\n")), triplets),
+               Contains("line 2, column 3"));
+  }
   CHECK_THAT(refusal(put(path, "a,1\nb,2\n"), triplets), Contains("needs three"));
 }
 
-TEST_CASE("a point that may set off thousands draws a warning, which the decimal mark settles") {
+TEST_CASE("a point that may set off thousands is refused, until the decimal mark is given") {
   const Folder folder;
   const Path path = put(folder / "a.tsv", "id\ta\tb\nx\t15\t2.000\ny\t0\t7\n");
-  CHECK(rows_of(path) == Rows{{15, 2}, {0, 7}});
-  CHECK_THAT(warnings_of(path), Contains("'2.000' (column 3)") && Contains("`decimal=comma`"));
+  CHECK_THAT(refusal(path), Contains("line 2, column 3") && Contains("`decimal=comma`"));
   CHECK(rows_of(path, {.decimal = ','}) == Rows{{15, 2000}, {0, 7}});
-  CHECK(warnings_of(path, {.decimal = '.'}).empty());
+  CHECK(rows_of(path, {.decimal = '.'}) == Rows{{15, 2}, {0, 7}});
+  CHECK(rows_of(put(path, "1.125,2\n3,4.375\n")) == Rows{{1.125, 2}, {3, 4.375}});
   CHECK(warnings_of(put(folder / "b.tsv", "id\ta\tb\nx\t15\t2.000\ny\t3\t7.250\n")).empty());
 }

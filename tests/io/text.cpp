@@ -57,7 +57,7 @@ TEST_CASE("a table's labels are read without their quotes, and follow a transpos
 TEST_CASE("options settle what can't be told from data") {
   const Folder folder;
   const Path years = put(folder / "a.csv", "7,2019,2020\n8,1,2\n9,3,4\n");
-  CHECK(rows_of(years).size() == 3);
+  CHECK(rows_of(years, {.header = false, .label_columns = 0}).size() == 3);
   CHECK(rows_of(years, {.header = true, .label_columns = 1}) == Rows{{1, 2}, {3, 4}});
   CHECK_THAT(refusal(years, {.label_columns = 3}), Contains("`label_columns`"));
 
@@ -231,15 +231,38 @@ TEST_CASE("10x labels may have a header, quotes and R's row names") {
   CHECK(warnings_of(folder.path()).empty());
 }
 
-TEST_CASE("antibodies among genes draw a warning, and can be dropped by their type") {
+TEST_CASE("features of another type beside genes are left out, unless the options choose") {
   const Folder folder;
   put(folder / "matrix.mtx", market("coordinate integer general", "3 1 3\n1 1 5\n2 1 90\n3 1 1\n"));
   put(folder / "features.tsv",
       "g1\tA\tGene Expression\nx\tCD3\tAntibody Capture\ng2\tB\tGene Expression\n");
   put(folder / "barcodes.tsv", "AC-1\n");
-  CHECK_THAT(warnings_of(folder.path()), Contains("`drop_rows='Antibody Capture'`"));
-  const dnmf::ReadOptions genes{.drop_rows = {"Antibody Capture"}};
-  CHECK(rows_of(folder.path(), genes) == Rows{{5}, {1}});
-  CHECK(labels_of(folder.path(), Axis::rows, genes) == Labels{"A", "B"});
-  CHECK(warnings_of(folder.path(), genes).empty());
+  const Path path = folder.path();
+  CHECK(rows_of(path) == Rows{{5}, {1}});
+  CHECK(labels_of(path, Axis::rows) == Labels{"A", "B"});
+  CHECK_THAT(notes_of(path), Contains("`keep_rows='Antibody Capture'`"));
+  CHECK(warnings_of(path).empty());
+  CHECK(rows_of(path, {.drop_rows = {"Antibody Capture"}}) == Rows{{5}, {1}});
+  CHECK(rows_of(path, {.drop_rows = {"Gene Expression"}}) == Rows{{90}});
+  for (const char* name : {"Antibody Capture", "CD3"}) {
+    CHECK(rows_of(path, {.keep_rows = {name}}) == Rows{{5}, {90}, {1}});
+  }
+  CHECK(labels_of(path, Axis::rows, {.row_labels = put(folder / "own.txt", "p\nq\nr\n")}) ==
+        Labels{"p", "r"});
+
+  put(folder / "features.tsv", "p1\tA\tPeaks\nx\tCD3\tAntibody Capture\np2\tB\tPeaks\n");
+  CHECK_THAT(refusal(path), Contains("'Peaks'") && Contains("`drop_rows`"));
+  CHECK(rows_of(path, {.drop_rows = {"Peaks"}}) == Rows{{90}});
+  put(folder / "features.tsv", "g1\tA\tprotein_coding\ng3\tC\tlncRNA\ng2\tB\tprotein_coding\n");
+  CHECK(rows_of(path).size() == 3);
+}
+
+TEST_CASE("a format that is not read is named") {
+  const Folder folder;
+  const std::string zeros(8, '\0');
+  CHECK_THAT(refusal(put(folder / "a", "PAR1" + zeros + "PAR1")), Contains("Parquet"));
+  CHECK_THAT(refusal(put(folder / "a", "RIFFsizeWAVEfmt " + zeros)), Contains("WAV"));
+  CHECK(rows_of(put(folder / "a", "PAR1,1,2\nPAR2,3,4\n")) == Rows{{1, 2}, {3, 4}});
+  put(folder / "zarr.json", "{}");
+  CHECK_THAT(refusal(folder.path()), Contains("Zarr"));
 }

@@ -93,13 +93,15 @@ printf '1,1,0,0,0,0\n2,2,0,0,0,0\n' >pixels.csv
 grep -q "d='M0 0.5H2'" by-rows/report.html
 grep -q "d='M0 0.5H1M0 1.5H1'" by-columns/report.html
 
-echo "preparing a 10x folder along the wrong axis draws a warning"
+echo "preparing a 10x folder along the wrong axis is refused, unless that is asked for"
 mkdir tenx
 printf '%%%%MatrixMarket matrix coordinate integer general\n3 2 3\n1 1 5\n2 2 3\n3 1 9\n' >tenx/matrix.mtx
 printf 'e1\tA\ne2\tB\ne3\tC\n' >tenx/features.tsv
 printf 'AAAC-1\nAAAG-1\n' >tenx/barcodes.tsv
-"$dnmf" fit -q tenx -k 1 --scale-columns -o cells 2>said
-grep -q "warning.*add --transpose" said
+fails 2 "add --transpose" "$dnmf" fit tenx -k 1 --scale-columns -o cells
+printf 'gene,s1,s2\nA,1,2\nB,3,1\n' >genes.csv
+fails 2 "add --transpose" "$dnmf" fit genes.csv -k 1 --prepare total=1 -o cells
+"$dnmf" fit -q tenx -k 1 --scale-columns --feature-axis 1 -o cells
 "$dnmf" fit -q tenx -k 1 --scale-columns --transpose -o cells 2>said
 [[ ! -s said ]]
 

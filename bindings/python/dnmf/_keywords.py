@@ -19,7 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _NOT_KEYWORDS = {"input", "model", "json"}
 # Such as (28, 28), which the engine spells 28x28.
 _PAIRS = {"shape", "raw_shape", "image_shape", "partition"}
-_LISTS = {"prepare", "drop_rows", "drop_columns"}
+_LISTS = {"prepare", "drop_rows", "drop_columns", "keep_rows", "keep_columns"}
 #: For a matrix in memory, these take the labels themselves.
 LABELS = ("row_labels", "column_labels")
 _TYPES = {

@@ -8,7 +8,6 @@
 #include <zlib.h>
 #endif
 
-#include <cctype>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -109,6 +108,7 @@ class InflatedBytes : public Bytes {
   virtual Index next(void* to, Index count) = 0;
 
   Index advance(void* to, Index count) {
+    check_interruption();
     const Index got = next(to, count);
     position_ += got;
     return got;
@@ -203,7 +203,9 @@ inline std::string option_with_names(std::string_view name, const std::vector<st
   for (const std::string& each : names) {
     for (const unsigned char letter : each) {
       if (letter < ' ' || letter == ',' || letter == '\'' || letter == '`') return option(name);
-      needs_quotes |= std::isalnum(letter) == 0 && letter != '_' && letter != '.' && letter != '/';
+      const bool is_plain = (letter >= '.' && letter <= '9') || letter == '_' ||
+                            ((letter | 32U) >= 'a' && (letter | 32U) <= 'z');
+      needs_quotes |= !is_plain;
     }
     if (each.empty() || each[0] == '-') return option(name);
     list += (list.empty() ? "" : ",") + each;

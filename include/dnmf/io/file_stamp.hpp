@@ -17,19 +17,20 @@ class FileStamp {
   explicit FileStamp(const std::filesystem::path& path)
       : file_(std::make_shared<File>(File::open(path))), state_(state()) {}
 
+  /// A file that can no longer be examined has changed.
+  bool has_changed() const { return file_ && state() != state_; }
   /// Throws if the file has changed. Call it after reading, to vouch for what was read.
   void check() const {
-    if (file_ && state() != state_) {
-      refuse(file_->path().string(), " changed while it was being read");
-    }
+    if (has_changed()) refuse_change();
+  }
+  [[noreturn]] void refuse_change() const {
+    refuse(file_->path().string(), " changed while it was being read");
   }
 
  private:
   std::array<Index, 3> state() const {
     struct stat status{};
-    if (::fstat(file_->descriptor(), &status) != 0) {
-      fail("can't examine ", file_->path().string(), ": ", system_reason());
-    }
+    if (::fstat(file_->descriptor(), &status) != 0) return {-1, -1, -1};
     return {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
   }
 

@@ -18,7 +18,14 @@ struct AxisInfo {
   LabelSource labels{};             ///< cheap if ranges come in order
   LabelSource types{};              ///< of features, such as "Gene Expression"; may be empty
   std::set<std::string> dropped{};  ///< the names of what the format has already left out
+  /// The lines of numbers that it has left out as no data, by their positions among all of them.
+  std::vector<Index> left_out{};
 };
+
+/// Whether the file says that these lines are features, as 10x does of its rows.
+inline bool holds_features(const AxisInfo& lines) {
+  return lines.meaning == "features" || lines.meaning == "variables";
+}
 
 struct MatrixInfo {
   std::string name;      ///< the path, and the variable if there is one
@@ -35,8 +42,18 @@ struct MatrixInfo {
   std::vector<std::string> notes{};     ///< what was assumed or changed, for the user to see
   std::vector<std::string> warnings{};  ///< what may make the result wrong, and how to settle it
   FileStamp stamp{};
-  bool unfolded = false;  ///< whether it is an array of more dimensions
+  bool unfolded = false;                  ///< whether it is an array of more dimensions
+  std::vector<Index> sides{};             ///< of an array that is unfolded
+  std::vector<std::string> dimensions{};  ///< the names of an array's axes, if it has any
+  std::optional<NumberType> narrow{};     ///< the stored type, if it is of 8-bit or 16-bit integers
+  std::string repeated_pair{};            ///< of triplets: two IDs that were met together twice
 
+  /// Says in what type the values are stored.
+  void set_type(NumberType type) {
+    single = type.fits_float();
+    narrow.reset();
+    if (single && type.kind != 'f') narrow = NumberType{type.kind == 'i' ? 'i' : 'u', type.bytes};
+  }
   const AxisInfo& along(Axis axis) const { return axis == Axis::rows ? rows : cols; }
   AxisInfo& along(Axis axis) { return axis == Axis::rows ? rows : cols; }
 };
@@ -168,6 +185,9 @@ inline Axis longer_axis(Shape shape) { return shape.rows >= shape.cols ? Axis::r
 inline const char* line_name(Axis axis) { return axis == Axis::rows ? "row" : "column"; }
 inline const char* drop_option(Axis axis) {
   return axis == Axis::rows ? "drop_rows" : "drop_columns";
+}
+inline const char* keep_option(Axis axis) {
+  return axis == Axis::rows ? "keep_rows" : "keep_columns";
 }
 
 /// Passes on the part of a tile that lies in `wanted`.

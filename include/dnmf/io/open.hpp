@@ -29,10 +29,10 @@ inline FilePointer open_container(const std::shared_ptr<Bytes>& bytes, std::stri
     refuse(path.string(), " is in a format that can't be read gzipped: gunzip it");
 
   if (is_zip) return open_npz(path, options);
-  if (is_classic) return open_netcdf(path, options);
+  if (is_classic) return open_netcdf(path, options, is_hierarchical);
   if (!is_hierarchical) return (start.find('\0') < 4 ? open_matlab4 : open_matlab)(bytes, options);
   const bool is_netcdf = extension == ".nc" || extension == ".nc4" || is_marked_netcdf(path);
-  return is_netcdf ? open_netcdf(path, options) : open_hdf5(path, options);
+  return is_netcdf ? open_netcdf(path, options, is_hierarchical) : open_hdf5(path, options);
 }
 
 inline void refuse_any_variable(const std::string& path, const ReadOptions& options) {
@@ -65,7 +65,10 @@ inline FilePointer open_by_content(const std::filesystem::path& path, const Read
     return open_npy(read_npy_header(bytes), options);
   }
   auto file = open_container(bytes, start, options);
-  if (!file) return open_text(decoded(bytes, options.encoding), options);
+  if (!file) {
+    refuse_if_foreign(path, start);
+    return open_text(decoded(bytes, options.encoding), options);
+  }
   decode_labels(file->info_to_amend(), options.encoding);
   return file;
 }
@@ -93,18 +96,34 @@ inline void check_options_apply(const MatrixInfo& info, const ReadOptions& optio
   }
 }
 
+/// A file with its labels, and without the lines that are no data, as it lies on the disk.
+inline FilePointer open_upright(const std::filesystem::path& path, const ReadOptions& options) {
+  auto file = open_as_stored(path, options);
+  check_options_apply(file->info(), options);
+  vouch_for_labels(file->info_to_amend());
+  add_label_files(file->info_to_amend(), options);
+  file = without_dropped_lines(std::move(file), options);
+  warn_of_encoding(file->info_to_amend());
+  return file;
+}
+
+/// Turns a file as the options say. Their word on which axis has the features overrules the file's.
+inline FilePointer turned_as_asked(FilePointer file, const ReadOptions& options) {
+  MatrixInfo& info = file->info_to_amend();
+  const bool has_features_in_rows = options.feature_axis == 0 && !info.unfolded;
+  if (options.feature_axis && holds_features(has_features_in_rows ? info.cols : info.rows)) {
+    info.rows.meaning = info.cols.meaning = "";
+  }
+  if (options.transpose == has_features_in_rows) return file;
+  return std::make_shared<TransposedFile>(std::move(file));
+}
+
 /// Opens a matrix in any format that docs/formats.md lists, and reads only enough to know its
 /// shape. It doesn't communicate. Throws for a file that is missing, unsound or ambiguous.
 inline FilePointer open_matrix(const std::filesystem::path& path, const ReadOptions& options = {}) {
-  auto file = open_as_stored(path, options);
-  check_options_apply(file->info(), options);
-  add_label_files(file->info_to_amend(), options);
-  file = without_dropped_lines(std::move(file), options);
-  for (const Axis axis : {Axis::rows, Axis::cols}) warn_of_mixed_types(file->info_to_amend(), axis);
-  warn_of_encoding(file->info_to_amend());
-  const bool has_features_in_rows = options.feature_axis == 0 && !file->info().unfolded;
-  if (options.transpose == has_features_in_rows) return file;
-  return std::make_shared<TransposedFile>(std::move(file));
+  auto file = open_upright(path, options);
+  check_kept_names(file->info(), options);
+  return turned_as_asked(std::move(file), options);
 }
 
 }  // namespace dnmf::detail

@@ -49,6 +49,9 @@ struct ReadOptions {
       encoding{};  ///< of text and labels, as iconv names it; empty leaves bytes as they are
   /// Of a table: values may be unknown, so that a row or a column with none is still data.
   bool missing = false;
+  /// The rows that are data whatever they look like, named as in `drop_rows`.
+  std::vector<std::string> keep_rows{};
+  std::vector<std::string> keep_columns{};  ///< likewise, the columns
 };
 
 /// Gives the labels of a range of rows or of columns. It is empty where there are none.

@@ -12,9 +12,12 @@ class KeptLines {
   explicit KeptLines(std::vector<Index> dropped) : dropped_(std::move(dropped)) {}
 
   Index dropped() const { return std::ssize(dropped_); }
-  bool keeps(Index stored) const { return !std::ranges::binary_search(dropped_, stored); }
+  bool keeps(Index stored) const {
+    return is_before_all(stored) || !std::ranges::binary_search(dropped_, stored);
+  }
   /// How many of the lines before a stored one are kept, which is its new position.
   Index kept_before(Index stored) const {
+    if (is_before_all(stored)) return stored;
     return stored - (std::ranges::lower_bound(dropped_, stored) - dropped_.begin());
   }
   Range kept_of(Range stored) const { return {kept_before(stored.begin), kept_before(stored.end)}; }
@@ -38,6 +41,9 @@ class KeptLines {
   }
 
  private:
+  /// What is dropped usually comes last, so this spares most searches.
+  bool is_before_all(Index stored) const { return dropped_.empty() || stored < dropped_.front(); }
+
   Index stored_at(Index kept) const {
     const auto is_before = [&](const Index& line) {
       return line - (&line - dropped_.data()) <= kept;
@@ -83,9 +89,6 @@ class SubsetFile final : public MatrixFile {
       const KeptLines& lines = axis == Axis::rows ? rows : cols;
       info.along(axis).labels = lines.without_dropped(info.along(axis).labels);
       info.along(axis).types = lines.without_dropped(info.along(axis).types);
-      if (lines.dropped() == 0) continue;
-      info.notes.push_back(text("left out, as asked: ", lines.dropped(), " ", line_name(axis),
-                                lines.dropped() == 1 ? "" : "s"));
     }
     return info;
   }

@@ -59,7 +59,7 @@ inline std::string choose_variable(const std::string& path, std::vector<Variable
       std::ranges::any_of(found, [](const Variable& each) { return each.long_sides() > 2; });
   refuse(path,
          !wanted.empty()  ? " has no matrix " + excerpt(wanted)
-         : likely.empty() ? " holds only bounds and coordinates"
+         : likely.empty() ? " holds only bounds, coordinates and the like"
                           : " holds several matrices",
          "; choose one with ", option("variable"),
          has_cube ? ", and unfold more than two dimensions with " + option("feature_axis") : "",

@@ -16,11 +16,11 @@ void write_alone(const File& file, OutputFormat format, const AnyMatrix<T>& a,
                  const Naming& naming) {
   using enum OutputFormat::Kind;
 #ifdef DNMF_WITH_LIBZIP
-  if (format.kind == npz) return write_npz(file.path(), a);
+  if (format.kind == npz) return write_npz(file.path(), a, format.narrow);
 #endif
 #ifdef DNMF_WITH_HDF5
-  if (format.kind == hdf5) return write_hdf5(file, a, naming);
-  if (format.kind == anndata) return write_anndata(file, a, naming);
+  if (format.kind == hdf5) return write_hdf5(file, a, naming, format.narrow);
+  if (format.kind == anndata) return write_anndata(file, a, naming, format.narrow);
 #endif
   TextWriter out{file, format.gzipped};
   if (format.kind == market) return write_market(out, a);
@@ -63,7 +63,7 @@ void write_draft(const SharedFile& draft, OutputFormat format, const AnyMatrix<T
     }
   });
   if (format.kind == OutputFormat::Kind::npy) {
-    together(comm, [&] { write_npy(draft.file(), a); });
+    together(comm, [&] { write_npy(draft.file(), a, format.narrow); });
   } else if (comm.size() == 1 && !std::holds_alternative<DenseBlock<T>>(a.local())) {
     together(comm, [&] { write_alone(draft.file(), format, a, naming); });
   } else {
@@ -74,6 +74,15 @@ void write_draft(const SharedFile& draft, OutputFormat format, const AnyMatrix<T
   draft.sync();
 }
 
+/// Collective. Writes a file, which appears whole or not at all.
+template <Scalar T>
+void write_file(const std::filesystem::path& path, OutputFormat format, const AnyMatrix<T>& a,
+                const Naming& naming) {
+  SharedFile draft{a.comm(), path};
+  write_draft(draft, format, a, naming);
+  draft.publish();
+}
+
 }  // namespace detail
 
 /// Collective. Writes a matrix, such as a factor, in the format that the path's extension names
@@ -82,11 +91,8 @@ void write_draft(const SharedFile& draft, OutputFormat format, const AnyMatrix<T
 template <LocalBlock Local, Partition P>
 void write_matrix(const std::filesystem::path& path, const DistMatrix<Local, P>& a,
                   const LabelSource& row_labels = {}, const LabelSource& column_labels = {}) {
-  const auto format = detail::OutputFormat::of(path);
-  detail::SharedFile draft{a.comm(), path};
-  detail::write_draft<typename Local::value_type>(draft, format, a,
-                                                  {.rows = row_labels, .cols = column_labels});
-  draft.publish();
+  detail::write_file<typename Local::value_type>(path, detail::OutputFormat::of(path), a,
+                                                 {.rows = row_labels, .cols = column_labels});
 }
 
 }  // namespace dnmf

@@ -45,6 +45,15 @@ inline std::string_view without_guard(std::string_view label) {
   return label.substr(guarded ? 1 : 0);
 }
 
+/// What labels are compared by. A date is the same with or without its midnight.
+inline std::string_view compared_part(std::string_view label) {
+  constexpr std::size_t date_letters = 10;
+  const bool has_midnight = label.size() == date_letters + 9 && label.ends_with("00:00:00") &&
+                            label[4] == '-' &&
+                            (label[date_letters] == ' ' || label[date_letters] == 'T');
+  return has_midnight ? label.substr(0, date_letters) : without_guard(label);
+}
+
 /// Whether test(line, label) holds for every line. It stops at the first that fails.
 inline bool all_labels(const LabelledLines& lines,
                        FunctionRef<bool(Index, std::string_view)> test) {
@@ -53,7 +62,7 @@ inline bool all_labels(const LabelledLines& lines,
     const std::vector<std::string> labels = lines.labels(some);
     if (std::ssize(labels) != some.size()) refuse(lines.name, " lacks some of its labels");
     for (const std::string& label : labels) {
-      if (!test(line++, without_guard(label))) return false;
+      if (!test(line++, compared_part(label))) return false;
     }
   }
   return true;
@@ -65,7 +74,7 @@ inline bool have_same_labels(const LabelledLines& one, const LabelledLines& anot
            if (line % labels_at_once == 0) {
              theirs = another.labels({line, std::min(line + labels_at_once, another.size)});
            }
-           return label == without_guard(theirs.at(line % labels_at_once));
+           return label == compared_part(theirs.at(line % labels_at_once));
          });
 }
 
@@ -216,7 +225,8 @@ inline LabelSource picked_labels(LabelSource labels, const Picks& picks) {
       const Range some = picks.span_of({n, wanted.end}).overlap({0, picks[n] + labels_at_once});
       std::vector<std::string> read = labels ? labels(some) : std::vector<std::string>{};
       for (; n < wanted.end && picks[n] < some.end; ++n) {
-        found.push_back(labels ? std::move(read.at(picks[n] - some.begin)) : text(picks[n]));
+        found.push_back(labels ? std::move(read.at(picks[n] - some.begin))
+                               : std::to_string(picks[n]));
       }
     }
     picks.evict();

@@ -51,11 +51,6 @@ struct Alignment {
   }
 };
 
-/// Whether the file says that these lines are features, as 10x does of its rows.
-inline bool holds_features(const AxisInfo& lines) {
-  return lines.meaning == "features" || lines.meaning == "variables";
-}
-
 /// The name, shape and labels of what a fit sees of an input.
 MatrixInfo aligned_info(MatrixInfo input, const Alignment& alignment);
 

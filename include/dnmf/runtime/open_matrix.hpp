@@ -20,6 +20,7 @@ class OpenMatrix {
  public:
   /// It doesn't communicate.
   explicit OpenMatrix(const std::filesystem::path& path, const ReadOptions& options = {});
+  explicit OpenMatrix(FilePointer file) : file_(std::move(file)), info_(file_->info()) {}
   /// Collective. `name` is for messages.
   OpenMatrix(const AnyCommunicator& comm, const LabelledMatrix& matrix, const std::string& name);
 

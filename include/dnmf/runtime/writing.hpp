@@ -1,6 +1,7 @@
 // Writing one matrix to one file. Only impl/writing.hpp sees the file formats.
 #pragma once
 
+#include <dnmf/io/arrays/array.hpp>
 #include <dnmf/io/options.hpp>
 #include <dnmf/runtime/context.hpp>
 #include <dnmf/runtime/settings.hpp>
@@ -15,9 +16,11 @@ void protect_inputs(const Context& context, const Settings& settings, std::strin
 void among_writers(const Context& context, const std::filesystem::path& path,
                    FunctionRef<void(const Context&)> work);
 
-/// Collective. `write_matrix`, and a note of what it wrote.
+/// Collective. `write_matrix`, and a note of what it wrote. A binary format holds the values as
+/// `narrow` integers, if that is given.
 template <Scalar T>
 void save_matrix(const Context& context, const std::filesystem::path& path, const AnyMatrix<T>& a,
-                 const LabelSource& rows = {}, const LabelSource& cols = {});
+                 const LabelSource& rows = {}, const LabelSource& cols = {},
+                 std::optional<NumberType> narrow = {});
 
 }  // namespace dnmf::detail

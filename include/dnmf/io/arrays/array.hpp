@@ -29,6 +29,11 @@ struct NumberType {
     if (kind == 'f') return bytes == 2 || bytes == 4 || bytes == 8 || bytes == sizeof(long double);
     return (kind == 'i' || kind == 'u') && (bytes == 1 || bytes == 2 || bytes == 4 || bytes == 8);
   }
+  /// As NumPy spells it, such as "uint16".
+  std::string name() const {
+    if (kind == 'b') return "bool";
+    return (kind == 'f' ? "float" : kind == 'u' ? "uint" : "int") + std::to_string(8 * bytes);
+  }
   /// Whether a float holds every value of the type exactly.
   bool fits_float() const { return bytes <= (kind == 'f' ? 4 : 2); }
   bool operator==(const NumberType&) const = default;

@@ -47,7 +47,7 @@ class PackedFile final : public MatrixFile {
 
   static MatrixInfo described(MatrixInfo info, const Array& values) {
     info.seekable = values.bytes->seeks();
-    info.single = values.type.fits_float();
+    info.set_type(values.type);
     return info;
   }
 
@@ -122,7 +122,7 @@ class CompressedFile final : public MatrixFile {
     info.sparse = true;
     info.entries = arrays.values.size;
     info.seekable = arrays.values.bytes->seeks() && arrays.indices.bytes->seeks();
-    info.single = arrays.values.type.fits_float();
+    info.set_type(arrays.values.type);
     return info;
   }
 
@@ -168,7 +168,7 @@ inline FilePointer listed_file(MatrixInfo info, const Array& values, ListedFile:
   info.sparse = true;
   info.major = longer_axis(info.shape);
   info.entries = values.size;
-  info.single = values.type.fits_float();
+  info.set_type(values.type);
   return std::make_shared<ListedFile>(std::move(info), std::move(list));
 }
 

@@ -192,7 +192,7 @@ inline FilePointer open_matlab(const std::shared_ptr<Bytes>& bytes, const ReadOp
                         : (head->class_type - MAT_C_INT8) % 2 == 0 ? 'i'
                                                                    : 'u',
                         Index(Mat_SizeOfClass(head->class_type))};
-  info.single = type.fits_float();
+  info.set_type(type);
   return std::make_shared<SlabFile>(info, Shape{1, 1}, [=](Block block, double* to) {
     const Index height = block.rows.size();
     std::vector<std::byte> stored(block.shape().size() * type.bytes);

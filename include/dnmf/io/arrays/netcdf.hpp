@@ -1,6 +1,7 @@
 // netCDF, classic and 4, with fill values turned into NaN and packing undone.
 #pragma once
 
+#include <dnmf/io/arrays/calendar.hpp>
 #include <dnmf/io/arrays/netcdf_variable.hpp>
 #include <dnmf/io/arrays/slab_file.hpp>
 #include <dnmf/io/arrays/unfolded.hpp>
@@ -86,7 +87,8 @@ class Unpacking {
   double offset_ = 0;
 };
 
-inline std::string coordinate_label(const NetcdfVariable& coordinate, std::size_t position) {
+/// Of a coordinate that holds text.
+inline std::string coordinate_word(const NetcdfVariable& coordinate, std::size_t position) {
   const auto& [file, group, id] = std::tie(coordinate.file, coordinate.group, coordinate.id);
   if (coordinate.type == NC_STRING) {
     char* letters = nullptr;
@@ -96,18 +98,50 @@ inline std::string coordinate_label(const NetcdfVariable& coordinate, std::size_
     return label;
   }
   std::array<char, 256> letters{};
-  if (coordinate.type == NC_CHAR) {
-    const std::array<std::size_t, 2> start{position, 0};
-    const std::array<std::size_t, 2> count{
-        1, std::min(coordinate.dimensions[1].size, letters.size() - 1)};
-    file->check(nc_get_vara_text(group, id, start.data(), count.data(), letters.data()));
-    return letters.data();
-  }
-  double value = 0;
-  file->check(nc_get_var1_double(group, id, &position, &value));
-  std::snprintf(letters.data(), letters.size(), "%.*g", coordinate.type == NC_FLOAT ? 7 : 15,
-                Unpacking{coordinate}(value));
+  const std::array<std::size_t, 2> start{position, 0};
+  const std::array<std::size_t, 2> count{
+      1, std::min(coordinate.dimensions[1].size, letters.size() - 1)};
+  file->check(nc_get_vara_text(group, id, start.data(), count.data(), letters.data()));
   return letters.data();
+}
+
+/// A time is given as its date. One whose units can't be followed keeps them, so that it matches
+/// no time in other units.
+inline std::vector<std::string> coordinate_labels(const NetcdfVariable& coordinate, Range range) {
+  const NetcdfTurn turn;
+  coordinate.file->check_unchanged();
+  std::vector<std::string> labels;
+  labels.reserve(range.size());
+  if (!coordinate.holds_numbers()) {
+    for (Index n = range.begin; n < range.end; ++n)
+      labels.push_back(coordinate_word(coordinate, n));
+    return labels;
+  }
+  const std::size_t start = range.begin;
+  const std::size_t count = range.size();
+  std::vector<double> values(count);
+  if (count == 0) return labels;
+  coordinate.file->check(
+      nc_get_vara_double(coordinate.group, coordinate.id, &start, &count, values.data()));
+  const Unpacking unpack{coordinate};
+  const std::string units = coordinate.words("units");
+  const auto times = TimeUnits::of(units, coordinate.words("calendar"));
+  const std::string suffix = units.find(" since ") == std::string::npos ? "" : " " + units;
+  const bool is_single = coordinate.type == NC_FLOAT;
+  for (const double stored : values) {
+    const double value = unpack(stored);
+    const double error = std::abs(value) * (is_single ? 0x1p-24 : 0x1p-52);
+    if (const auto date = times ? times->label(value, error) : std::nullopt) {
+      labels.push_back(*date);
+      continue;
+    }
+    std::array<char, 32> digits{};
+    char* const end = std::to_chars(digits.data(), digits.data() + digits.size(), value,
+                                    std::chars_format::general, is_single ? 7 : 15)
+                          .ptr;
+    labels.push_back(std::string{digits.data(), end} + suffix);
+  }
+  return labels;
 }
 
 /// A dimension's name, and labels from the variable of that name.
@@ -119,13 +153,8 @@ inline AxisInfo describe_dimension(const NetcdfVariable::Dimension& dimension,
            variable.dimensions[0].id == dimension.id;
   });
   if (found == all.end()) return {dimension.name};
-  return {dimension.name, [coordinate = *found](Range range) {
-            std::vector<std::string> labels;
-            for (Index n = range.begin; n < range.end; ++n) {
-              labels.push_back(coordinate_label(coordinate, n));
-            }
-            return labels;
-          }};
+  return {dimension.name,
+          [coordinate = *found](Range range) { return coordinate_labels(coordinate, range); }};
 }
 
 /// The rows of an unfolded variable. A label joins a coordinate, or else a position, from each
@@ -179,6 +208,7 @@ inline FilePointer open_netcdf_variable(const NetcdfVariable& variable,
   const std::vector<Index> chunk = prepare_chunks(variable, info);
   const Unpacking unpack{variable};
   info.single = !unpack.is_packed() && (variable.type == NC_FLOAT || variable.type_bytes <= 2);
+  for (const auto& each : variable.dimensions) info.dimensions.push_back(each.name);
   info.notes.push_back(
       text("fill values and those outside the valid range are NaN",
            unpack.is_packed() ? ", and scale_factor and add_offset are applied" : ""));
@@ -190,8 +220,13 @@ inline FilePointer open_netcdf_variable(const NetcdfVariable& variable,
       start.push_back(range.begin);
       size *= count.emplace_back(range.size());
     }
-    variable.file->check(
-        nc_get_vara_double(variable.group, variable.id, start.data(), count.data(), to));
+    {
+      const NetcdfTurn turn;
+      variable.file->check_unchanged();
+      variable.file->check(
+          nc_get_vara_double(variable.group, variable.id, start.data(), count.data(), to));
+      variable.file->evict();
+    }
     std::transform(to, to + size, to, std::cref(unpack));
   };
 
@@ -224,6 +259,7 @@ inline std::vector<Variable> list_arrays(const std::vector<NetcdfVariable>& all)
   for (const NetcdfVariable& each : all) {
     for (const char* key : {"bounds", "climatology", "coordinates", "cell_measures"}) {
       std::istringstream names{each.words(key)};
+      names.imbue(std::locale::classic());
       helpers.insert(std::istream_iterator<std::string>{names}, {});
     }
   }
@@ -237,8 +273,10 @@ inline std::vector<Variable> list_arrays(const std::vector<NetcdfVariable>& all)
   return found;
 }
 
-inline FilePointer open_netcdf(const std::filesystem::path& path, const ReadOptions& options) {
-  const auto file = std::make_shared<NetcdfHandle>(path);
+inline FilePointer open_netcdf(const std::filesystem::path& path, const ReadOptions& options,
+                               bool is_hdf5) {
+  const NetcdfTurn turn;
+  const auto file = std::make_shared<NetcdfHandle>(path, is_hdf5);
   std::vector<NetcdfVariable> all;
   list_variables(file, file->id(), "", all);
   const Index file_bytes = file_size(path);
@@ -261,7 +299,8 @@ inline FilePointer open_netcdf(const std::filesystem::path& path, const ReadOpti
 
 namespace dnmf::detail {
 
-inline FilePointer open_netcdf(const std::filesystem::path& path, const ReadOptions& /*options*/) {
+inline FilePointer open_netcdf(const std::filesystem::path& path, const ReadOptions& /*options*/,
+                               bool /*is_hdf5*/) {
   refuse_without(path, "netCDF", "libnetcdf-dev");
 }
 

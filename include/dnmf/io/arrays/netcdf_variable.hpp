@@ -1,23 +1,49 @@
 // The netCDF library's files, variables and attributes.
 #pragma once
 
+#include <dnmf/io/hdf5/node.hpp>
 #include <dnmf/io/variables.hpp>
 
 #ifdef DNMF_WITH_NETCDF
 #include <netcdf.h>
+#include <netcdf_mem.h>
+#include <sys/file.h>
+#include <sys/mman.h>
 
 namespace dnmf::detail {
 
-/// An open file. Groups and variables share it.
+/// While one lives, this thread alone calls netCDF, which is not safe for several.
+#ifdef DNMF_WITH_HDF5
+using NetcdfTurn = Hdf5Turn;
+#else
+struct NetcdfTurn {
+  std::scoped_lock<std::recursive_mutex> lock{container_mutex()};
+};
+#endif
+
+/// An open file. Groups and variables share it. The caller holds a NetcdfTurn.
 class NetcdfHandle {
  public:
-  explicit NetcdfHandle(const std::filesystem::path& path) : name_(path) {
-    check(nc_open(canonical(path).c_str(), NC_NOWRITE, &id_));  // canonical: never taken for a URL
+  NetcdfHandle(const std::filesystem::path& path, bool is_hdf5)
+      : name_(path), open_(path, [this] { close(); }) {
+    const auto place = canonical(path);  // which is never taken for a URL
+    int id = -1;
+    int status = nc_open(place.c_str(), NC_NOWRITE, &id);
+    if (is_hdf5 && status == NC_NOERR) release_lock();
+    // netCDF can't be told to pass over another program's lock, but it reads a mapping of the file.
+    if (is_hdf5 && status == NC_EHDFERR && map(place)) {
+      status = nc_open_mem(place.c_str(), NC_NOWRITE, mapped_bytes_, mapping_.get(), &id);
+    }
+    check(status);
+    id_ = id;
   }
-  NetcdfHandle(const NetcdfHandle&) = delete;
-  NetcdfHandle& operator=(const NetcdfHandle&) = delete;
-  ~NetcdfHandle() { nc_close(id_); }
 
+  /// Gives back the pages of a mapped file that have been read.
+  void evict() const {
+    if (mapping_) ::madvise(mapping_.get(), mapped_bytes_, MADV_DONTNEED);
+  }
+  /// Throws if the file has changed. Its number may by then be that of another.
+  void check_unchanged() const { open_.check(); }
   int id() const { return id_; }
   const std::string& name() const { return name_; }
   void check(int status) const {
@@ -25,8 +51,40 @@ class NetcdfHandle {
   }
 
  private:
+  /// netCDF locks the file that it has just opened. A program that wrote it anew would then empty
+  /// it, and fail.
+  static void release_lock() {
+#ifdef DNMF_WITH_HDF5
+    std::vector<hid_t> files(std::max<Index>(H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_FILE), 1), -1);
+    H5Fget_obj_ids(H5F_OBJ_ALL, H5F_OBJ_FILE, files.size(), files.data());
+    const hid_t newest = std::ranges::max(files);
+    void* descriptor = nullptr;
+    if (H5Pget_driver(Hdf5Id{H5Fget_access_plist(newest)}) == H5FD_SEC2 &&
+        H5Fget_vfd_handle(newest, H5P_DEFAULT, &descriptor) >= 0) {
+      ::flock(*static_cast<int*>(descriptor), LOCK_UN);
+    }
+#endif
+  }
+
+  bool map(const std::filesystem::path& path) {
+    const File file = File::open(path);
+    const auto bytes = mapped_bytes_ = static_cast<std::size_t>(file.size());
+    void* const start = ::mmap(nullptr, bytes, PROT_READ, MAP_SHARED, file.descriptor(), 0);
+    if (start == MAP_FAILED) return false;
+    mapping_ = {start, [bytes](void* mapped) { ::munmap(mapped, bytes); }};
+    return true;
+  }
+
+  void close() const {
+    const NetcdfTurn turn;
+    if (id_ >= 0) nc_close(id_);
+  }
+
   std::string name_;
   int id_ = -1;
+  std::size_t mapped_bytes_ = 0;
+  std::shared_ptr<void> mapping_;
+  OpenContainer open_;
 };
 
 using NetcdfName = std::array<char, NC_MAX_NAME + 1>;

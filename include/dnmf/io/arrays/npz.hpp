@@ -3,6 +3,7 @@
 
 #include <dnmf/io/arrays/npy.hpp>
 #include <dnmf/io/arrays/zip.hpp>
+#include <dnmf/io/foreign.hpp>
 
 namespace dnmf::detail {
 
@@ -87,6 +88,8 @@ class NpzArchive {
   explicit NpzArchive(const std::filesystem::path& path)
       : path_(path), archive_(std::make_shared<ZipArchive>(path)) {
     for (const std::string& name : archive_->names()) {
+      if (name.ends_with(".zarray") || name.ends_with("zarr.json"))
+        refuse_foreign(path, zarr_format);
       if (name.ends_with(".npy")) names_.push_back(name.substr(0, name.size() - 4));
     }
   }

@@ -40,6 +40,7 @@ struct Unfolding {
     std::vector<Index> row_sides = sides;
     row_sides.erase(row_sides.begin() + feature_axis);
     info.unfolded = true;
+    info.sides = sides;
     info.shape = shape;
     info.major = fastest(0) == feature_axis ? Axis::rows : Axis::cols;
     info.notes.push_back(text("an array of ", sides_text(sides), ", unfolded: axis ", feature_axis,
@@ -166,7 +167,7 @@ inline FilePointer open_unfolded(MatrixInfo info, const Unfolding& how, const Ar
   if (values.size != how.shape.size()) {
     refuse(info.name, " holds ", values.size, " numbers, not ", sides_text(how.sides));
   }
-  info.single = values.type.fits_float();
+  info.set_type(values.type);
   const auto read = [how, values](const Box& box, double* to) {
     Index first = 0;
     Index size = 1;

@@ -64,7 +64,9 @@ inline AxisInfo describe_frame(const Hdf5Node& owner, const std::string& name, I
     axis.labels = hdf5_labels(frame, count);
   } else {
     axis.labels = frame_column(*frame, frame->text_attribute("_index"), count);
-    if (name != "obs") axis.types = frame_column(*frame, "feature_types", count);
+    if (name == "obs") return axis;
+    axis.types = frame_column(*frame, "feature_types", count);
+    if (!axis.types) axis.types = frame_column(*frame, "feature_type", count);
   }
   return axis;
 }

@@ -3,7 +3,7 @@
 
 #include <dnmf/io/arrays/slab_file.hpp>
 #include <dnmf/io/arrays/unfolded.hpp>
-#include <dnmf/io/hdf5/node.hpp>
+#include <dnmf/io/hdf5/shards.hpp>
 
 #ifdef DNMF_WITH_HDF5
 namespace dnmf::detail {
@@ -24,6 +24,11 @@ inline std::optional<NumberType> standard_type(const Hdf5Node& node) {
     if (H5Tequal(type, ieee) > 0) return NumberType{'f', bytes, order};
   }
   const NumberType whole{H5Tget_sign(type) == H5T_SGN_NONE ? 'u' : 'i', bytes, order};
+  if (H5Tget_class(type) == H5T_ENUM && bytes == 1) return NumberType{'i', 1};
+  // NumPy's float16, which HDF5 has no name for.
+  if (H5Tget_class(type) == H5T_FLOAT && bytes == 2 && H5Tget_ebias(type) == 15) {
+    return NumberType{'f', 2, order};
+  }
   const bool is_full = std::cmp_equal(H5Tget_precision(type), 8 * bytes);
   if (H5Tget_class(type) == H5T_INTEGER && is_full && whole.is_known()) return whole;
   return {};
@@ -41,6 +46,7 @@ inline Index checked_size(const Hdf5Node& node) {
     refuse(node.name(), " is compressed with HDF5 filter ", filter,
            ": install its plugin, and name the plugin's folder in HDF5_PLUGIN_PATH");
   }
+  check_shards(node);
   double size = 1;
   for (const Index side : node.sides()) size *= static_cast<double>(static_cast<hsize_t>(side));
   hsize_t file_bytes = 0;
@@ -60,10 +66,8 @@ inline std::optional<Array> plain_array(const Hdf5Node& node) {
   const haddr_t offset = H5Dget_offset(node.id());
   const auto type = standard_type(node);
   if (offset == HADDR_UNDEF || !type || H5Dget_storage_size(node.id()) == 0) return {};
-  std::string holder(4_KiB, '\0');  // another file, if a link led here
-  H5Fget_name(node.id(), holder.data(), holder.size());
-  return Array::checked(std::make_shared<FileBytes>(node.name(), File::open(holder.c_str())),
-                        offset, size, *type);
+  return Array::checked(std::make_shared<FileBytes>(node.name(), File::open(node.holder())), offset,
+                        size, *type);
 }
 
 /// A dataset of one dimension, converted to T.
@@ -77,7 +81,7 @@ class Hdf5Bytes final : public Bytes {
     const Hdf5Turn turn;
     const Range wanted =
         Range{offset / size_of<T>, (offset + count) / size_of<T>}.overlap({0, size_});
-    if (!wanted.empty()) node_.read(Box{wanted}, hdf5_type<T>(), to);
+    if (!wanted.empty()) node_.read(Box{wanted}, hdf5_type(NumberType::of<T>()), to);
     return wanted.size() * size_of<T>;
   }
 
@@ -94,9 +98,11 @@ inline Array hdf5_array(const Hdf5Node& node) {
     return Array{std::make_shared<Hdf5Bytes<T>>(node, size), 0, size, NumberType::of<T>()};
   };
   const NumberType type = standard_type(node).value_or(NumberType{});
-  if (type.kind == 'f') return type.bytes == 4 ? as(0.0F) : as(0.0);
-  return type.bytes < 4 || type == NumberType::of<std::int32_t>() ? as(std::int32_t{})
-                                                                  : as(Index{});
+  if (type.kind == 'f') return type.bytes <= 4 ? as(0.0F) : as(0.0);
+  const bool is_signed = type.kind == 'i';
+  if (type.bytes == 1) return is_signed ? as(std::int8_t{}) : as(std::uint8_t{});
+  if (type.bytes == 2) return is_signed ? as(std::int16_t{}) : as(std::uint16_t{});
+  return is_signed && type.bytes == 4 ? as(std::int32_t{}) : as(Index{});
 }
 
 /// `info` has all but the shape. MATLAB's matrices, whose major axis is Axis::cols, are stored
@@ -111,7 +117,7 @@ inline FilePointer open_hdf5_dense(const Hdf5Node& node, MatrixInfo info) {
 
   const Shape chunk = node.chunk_sides().size() == 2 ? shape_of(node.chunk_sides()) : Shape{1, 1};
   check_shape(node.name(), chunk);
-  info.single = standard_type(node).value_or(NumberType{}).fits_float();
+  info.set_type(standard_type(node).value_or(NumberType{}));
   info.held_bytes = 2 * node.chunk_bytes();
   return std::make_shared<SlabFile>(std::move(info), chunk, [=](Block block, double* to) {
     const Hdf5Turn turn;
@@ -130,7 +136,7 @@ inline FilePointer open_hdf5_unfolded(const Hdf5Node& node, MatrixInfo info,
   };
   const Unfolding how{info.name, in_order(node.sides()), is_reversed, options};
   if (auto plain = plain_array(node)) return open_unfolded(std::move(info), how, *plain);
-  info.single = standard_type(node).value_or(NumberType{}).fits_float();
+  info.set_type(standard_type(node).value_or(NumberType{}));
   info.held_bytes = 2 * node.chunk_bytes();
   const auto read = [=](const Box& box, double* to) {
     const Hdf5Turn turn;
@@ -144,6 +150,7 @@ inline FilePointer open_hdf5_unfolded(const Hdf5Node& node, MatrixInfo info,
 inline LabelSource hdf5_labels(const std::optional<Hdf5Node>& found, Index count) {
   if (!found || !found->is_dataset() || found->sides() != std::vector{count}) return {};
   const Hdf5Node& node = *found;
+  check_shards(node);
   if (H5Tget_class(node.type()) == H5T_INTEGER) {
     return [numbers = hdf5_array(node)](Range range) {
       std::vector<std::string> labels;

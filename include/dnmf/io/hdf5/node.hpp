@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dnmf/io/arrays/array.hpp>
+#include <dnmf/io/open_containers.hpp>
 
 #ifdef DNMF_WITH_HDF5
 #include <hdf5.h>
@@ -29,11 +30,7 @@ class Hdf5Turn {
   ~Hdf5Turn() { H5Eset_auto2(H5E_DEFAULT, printer_, printer_data_); }
 
  private:
-  static std::recursive_mutex& mutex() {
-    static std::recursive_mutex one;
-    return one;
-  }
-  std::scoped_lock<std::recursive_mutex> lock_{mutex()};
+  std::scoped_lock<std::recursive_mutex> lock_{container_mutex()};
   H5E_auto2_t printer_ = nullptr;
   void* printer_data_ = nullptr;
 };
@@ -65,10 +62,12 @@ class Hdf5Id {
   std::shared_ptr<const hid_t> id_;
 };
 
-template <Number T>
-hid_t hdf5_type() {
-  if (std::floating_point<T>) return sizeof(T) == 4 ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE;
-  return sizeof(T) == 4 ? H5T_NATIVE_INT32 : H5T_NATIVE_INT64;
+/// Of float32, float64, int32, int64 or a narrower integer, in this machine's byte order.
+inline hid_t hdf5_type(NumberType type) {
+  if (type.kind == 'f') return type.bytes == 4 ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE;
+  if (type.bytes == 1) return type.kind == 'i' ? H5T_NATIVE_INT8 : H5T_NATIVE_UINT8;
+  if (type.bytes == 2) return type.kind == 'i' ? H5T_NATIVE_INT16 : H5T_NATIVE_UINT16;
+  return type.bytes == 4 ? H5T_NATIVE_INT32 : H5T_NATIVE_INT64;
 }
 
 inline Hdf5Id hdf5_string_type(std::size_t size = H5T_VARIABLE,
@@ -102,18 +101,56 @@ inline void register_lzf() {
 #endif
 }
 
+/// Whether to take HDF5's lock on a file. Many clusters' file systems have no locks.
+enum class Hdf5Locking { avoided, as_by_default };
+
+/// A file that is open for reading. The caller holds an Hdf5Turn.
+class Hdf5File {
+ public:
+  Hdf5File(const std::filesystem::path& path, Hdf5Locking locking)
+      : open_(path, [this] { close(); }) {
+    const Hdf5Id access = H5Pcreate(H5P_FILE_ACCESS);
+#if H5_VERSION_GE(1, 10, 7)
+    H5Pset_file_locking(access, false, true);
+#endif
+    if (locking == Hdf5Locking::avoided) id_ = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access);
+    // A file that the application or netCDF has open can only be opened again in the same way.
+    if (id_ < 0) id_ = H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT);
+    if (id_ >= 0) return;
+    const std::string reason = hdf5_reason();
+    const bool is_locked = reason.find(" lock") != std::string::npos;
+    refuse(path.string(), is_locked ? " is in use: " : " is cut short or damaged: ", reason);
+  }
+
+  hid_t id() const { return id_; }
+  /// Throws if the file has changed.
+  void check() const { open_.check(); }
+
+ private:
+  /// Any group or dataset that is left open would keep the file so. HDF5 never gives out an
+  /// identifier again, so their owners' later calls only fail.
+  void close() const {
+    const Hdf5Turn turn;
+    constexpr unsigned own = H5F_OBJ_DATASET | H5F_OBJ_GROUP | H5F_OBJ_DATATYPE | H5F_OBJ_LOCAL;
+    if (id_ < 0) return;
+    for (hid_t object = -1; H5Fget_obj_ids(id_, own, 1, &object) > 0;) {
+      if (H5Idec_ref(object) < 0) break;
+    }
+    H5Fclose(id_);
+  }
+
+  hid_t id_ = -1;
+  OpenContainer open_;
+};
+
 /// A group or a dataset. The caller holds an Hdf5Turn.
 class Hdf5Node {
  public:
-  static Hdf5Node root(const std::filesystem::path& path) {
+  static Hdf5Node root(const std::filesystem::path& path,
+                       Hdf5Locking locking = Hdf5Locking::avoided) {
     register_lzf();
-    const Hdf5Id access = H5Pcreate(H5P_FILE_ACCESS);
-#if H5_VERSION_GE(1, 10, 7)
-    H5Pset_file_locking(access, false, true);  // many clusters' file systems have no locks
-#endif
-    const hid_t file = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access);
-    if (file < 0) refuse(path.string(), " is cut short or damaged: ", hdf5_reason());
-    return {H5Oopen(Hdf5Id{file}, "/", H5P_DEFAULT), path, ""};
+    const auto file = std::make_shared<const Hdf5File>(path, locking);
+    return {file, H5Oopen(file->id(), "/", H5P_DEFAULT), path, ""};
   }
 
   hid_t id() const { return id_; }
@@ -121,10 +158,16 @@ class Hdf5Node {
   /// From the root, with no leading slash.
   const std::string& path() const { return path_; }
   std::string name() const { return text(file_name_, " (", path_, ")"); }
+  /// The file that it lies in, which is another if a link led here.
+  std::filesystem::path holder() const {
+    std::string name(4_KiB, '\0');
+    H5Fget_name(id_, name.data(), name.size());
+    return name.substr(0, name.find('\0'));
+  }
   bool is_dataset() const { return H5Iget_type(id_) == H5I_DATASET; }
 
   std::optional<Hdf5Node> find(const std::string& below) const {
-    Hdf5Node node{H5Oopen(id_, below.c_str(), H5P_DEFAULT), file_name_,
+    Hdf5Node node{file_, H5Oopen(id_, below.c_str(), H5P_DEFAULT), file_name_,
                   path_.empty() ? below : path_ + "/" + below};
     if (node.id() < 0) {
       const std::string reason = hdf5_reason();
@@ -207,7 +250,11 @@ class Hdf5Node {
     H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr);
     const Hdf5Id packed =
         H5Screate_simple(H5Sget_simple_extent_ndims(space), count.data(), nullptr);
-    return check(H5Dread(id_, as, packed, space, H5P_DEFAULT, to));
+    check(H5Dread(id_, as, packed, space, H5P_DEFAULT, to));
+    // The library keeps a virtual dataset's sources open, and silently skips one that it can't
+    // open.
+    if (H5Pget_layout(creation()) == H5D_VIRTUAL) check_spare_descriptor();
+    return 0;
   }
 
   /// `count` strings of the type `stored`, which read(type in memory, address) fetches.
@@ -231,17 +278,30 @@ class Hdf5Node {
   }
 
  private:
-  Hdf5Node(Hdf5Id id, std::string file_name, std::string path)
-      : id_(std::move(id)), file_name_(std::move(file_name)), path_(std::move(path)) {}
+  Hdf5Node(std::shared_ptr<const Hdf5File> file, Hdf5Id id, std::string file_name, std::string path)
+      : file_(std::move(file)),
+        id_(std::move(id)),
+        file_name_(std::move(file_name)),
+        path_(std::move(path)) {}
 
   static Index size_of_attribute(hid_t attribute) {
     return H5Sget_simple_extent_npoints(Hdf5Id{H5Aget_space(attribute)});
   }
+  void check_spare_descriptor() const {
+    const int spare = ::open("/", O_RDONLY | O_CLOEXEC);
+    if (spare >= 0) return void(::close(spare));
+    if (errno != EMFILE && errno != ENFILE) return;
+    fail(name(),
+         " is a virtual dataset with more sources than can be open at once: raise ulimit -n");
+  }
   herr_t check(herr_t status) const {
-    if (status < 0) refuse(name(), " is damaged: ", hdf5_reason());
-    return status;
+    if (status >= 0) return status;
+    const std::string reason = hdf5_reason();
+    file_->check();
+    refuse(name(), " is damaged: ", reason);
   }
 
+  std::shared_ptr<const Hdf5File> file_;
   Hdf5Id id_;
   std::string file_name_;
   std::string path_;

@@ -61,11 +61,29 @@ inline std::optional<Hdf5Matrix> as_matrix(const Hdf5Node& node) {
   return Hdf5Matrix{{sides.at(0), sides.at(1)}, Axis::cols, {"indptr", "indices"}};
 }
 
+/// Where a convention says which matrices are data, the others only describe those: an AnnData's
+/// embeddings and graphs, or what CellBender has learnt beside its counts in 10x's layout.
+inline void mark_helpers(const Hdf5Node& root, std::vector<Variable>& found) {
+  const auto is_tenx = [&](const Variable& each) {
+    const Hdf5Node node = root.at(each.name);
+    return !node.is_dataset() && node.find("barcodes");
+  };
+  const bool has_tenx = std::ranges::any_of(found, is_tenx);
+  const bool has_layers = root.text_attribute("encoding-type") == "anndata" ||
+                          (is_anndata(root) && root.find("layers"));
+  for (Variable& each : found) {
+    const bool is_layer =
+        each.name.starts_with("layers/") || each.name == "raw/X" || each.name == "raw.X";
+    each.is_helper = has_layers ? !is_layer : has_tenx && !is_tenx(each);
+  }
+}
+
 /// The array that is asked for, or else the usual one of the file's convention, or the only one.
 inline Hdf5Node choose_matrix(const Hdf5Node& root, ReadOptions options) {
   std::string& wanted = options.variable;
   wanted.erase(0, wanted.find_first_not_of('/'));
-  if (wanted.empty() && is_anndata(root) && root.find("X")) wanted = "X";
+  const auto x = is_anndata(root) ? root.find("X") : std::nullopt;
+  if (wanted.empty() && x && x->text_attribute("encoding-type") != "null") wanted = "X";
   if (wanted.empty() && root.find("row_attrs") && root.find("matrix")) wanted = "matrix";
   if (const auto node = root.find(wanted)) {
     if (as_matrix(*node)) return *node;
@@ -85,6 +103,7 @@ inline Hdf5Node choose_matrix(const Hdf5Node& root, ReadOptions options) {
       found.push_back({path, matrix->sides});
     }
   }
+  mark_helpers(root, found);
   return root.at(choose_variable(root.file_name(), found, options));
 }
 

@@ -110,6 +110,11 @@ inline bool is_missing(std::string_view cell) {
   return cell.empty() || (cell.size() <= 4 && std::ranges::count(words, lower_case(cell)) > 0);
 }
 
+/// Whether a cell is what a spreadsheet writes where a formula has failed, such as #DIV/0!.
+inline bool is_spreadsheet_error(std::string_view cell) {
+  return cell == "#NAME?" || (cell.size() > 4 && cell.starts_with('#') && cell.ends_with('!'));
+}
+
 /// How a table spells numbers.
 struct Spelling {
   char decimal = '.';

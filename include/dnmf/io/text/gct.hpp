@@ -30,12 +30,14 @@ inline std::optional<Shape> read_gct_preamble(const Text& source, ReadOptions& o
   const auto names = next_cells(1 + counts[2]);
   options.label_columns = options.label_columns.value_or(1);
   for (Index n = std::max<Index>(*options.label_columns, 1); n < std::ssize(names); ++n) {
+    if (std::ranges::count(options.keep_columns, names[n]) > 0) continue;
     options.drop_columns.push_back(names[n]);
   }
   for (Index n = 0; n < counts[3]; ++n) {
     const std::string label = next_cells(1)[0];
     if (label.empty()) break;
-    options.drop_rows.push_back(label);
+    const bool is_kept = std::ranges::count(options.keep_rows, label) > 0;
+    is_kept ? void(++counts[0]) : options.drop_rows.push_back(label);
   }
   options.skip_lines = 2;
   options.header = true;

@@ -1,6 +1,7 @@
 // Finds, in the first lines of a table, its header, its leading labels and its first row.
 #pragma once
 
+#include <dnmf/io/names.hpp>
 #include <dnmf/io/text/patterns.hpp>
 #include <dnmf/io/text/table_sample.hpp>
 
@@ -9,11 +10,10 @@ namespace dnmf::detail {
 /// What lies above and to the left of a table's values.
 struct Margins {
   const SampleRow* header = nullptr;
-  SampleRows rows;                    ///< the sample's rows of data
-  Index label_columns = 0;            ///< the leading ones
-  std::vector<bool> is_text;          ///< for each cell, whether words outnumber numbers there
-  std::vector<std::string> notes;     ///< what was left out
-  std::vector<std::string> warnings;  ///< what might have been read another way
+  SampleRows rows;                 ///< the sample's rows of data
+  Index label_columns = 0;         ///< the leading ones
+  std::vector<bool> is_text;       ///< for each cell, whether words outnumber numbers there
+  std::vector<std::string> notes;  ///< what was left out
 };
 
 /// Guesses what the options leave open, and throws where a wrong guess would go unnoticed. It adds
@@ -133,7 +133,30 @@ class HeaderFinder {
       refuse(name(), options_.triplets ? " has no numbers in its third column"
                                        : " holds no table of numbers");
     }
+    while (first > 0 && is_spoilt_row(first - 1)) --first;
     return first;
+  }
+
+  /// Whether a line with words for values, just above a row, is itself a row and not names or
+  /// units. It is then refused as any later one would be.
+  bool is_spoilt_row(std::size_t at) const {
+    const Row& row = rows_[at];
+    if (row.size() < width_ || among_values(row, word) == 0) return false;
+    const bool follows_names = at > 0 && is_header_sized(rows_[at - 1]);
+    if (!follows_names && options_.header.value_or(false)) return false;
+    CellReader cells = row.cells(labels_);
+    while (!cells.done()) {
+      if (is_spreadsheet_error(cells.next().content)) return true;
+    }
+    if (labels_ == 0 || row.at(0) == empty) return false;
+    const std::string_view label = row.cell(0).content;
+    if (!options_.triplets) {
+      return follows_names && are_numbered_alike(label, rows_[at + 1].cell(0).content);
+    }
+    const auto has_same_id = [&](const Row& below) { return below.cell(0).content == label; };
+    return follows_names || row.at(0) == number || row.at(1) == number ||
+           (meaning_of(label).role == Meaning::Role::none &&
+            std::ranges::any_of(rows_from(at + 1), has_same_id));
   }
 
   /// Whether a row reads 0, 1, 2, ... from one cell to its end, as pandas names columns.
@@ -170,8 +193,14 @@ class HeaderFinder {
            (index.size() >= 4 && are_whole(names) && !(are_whole(values) && are_distinct(values)));
   }
 
+  static bool has_named_corner(const Row& row) {
+    const Meaning corner = meaning_of(row.cell(0).content);
+    return row.at(0) == word && corner.is_id_or_axis() && corner.use != Meaning::Use::quantity;
+  }
+
   /// Numbers are names where their line has nothing over the labels, as in ",2019,2020", where they
-  /// are "0,1,2" above nothing but reals, and where they are in order after a column's name.
+  /// are "0,1,2" above nothing but reals, and where they are in order after a column's name, or
+  /// after a name such as "wavelength" or "sample".
   bool is_header_of_numbers(std::size_t at) const {
     const Row& row = rows_[at];
     if (at + 1 == rows_.size()) return false;
@@ -181,6 +210,11 @@ class HeaderFinder {
         std::ranges::all_of(rows_from(at + 1),
                             [&](const Row& below) { return has_only_reals(below); })) {
       return true;
+    }
+    if (has_named_corner(row)) {
+      const auto names = row.numbers(std::max<Index>(labels_, 1));
+      const bool is_sure = meaning_of(row.cell(0).content).use == Meaning::Use::only;
+      if (names.size() >= 2 && (is_sure ? are_distinct(names) : are_ordered(names))) return true;
     }
     if (labels_ > 0 && rows_[at + 1].at(labels_ - 1) != empty) {
       const bool is_short = row.size() == width_ - labels_ && row.at(0) == number;
@@ -234,13 +268,52 @@ class HeaderFinder {
     found_.rows = rows_from(first);
     if (header) {
       take_header(*header, first);
-    } else if (!options_.header && labels_ == 0 && rows_[first].at(0) == empty && width_ > 1 &&
-               are_distinct(rows_[first].numbers(1)) && first + 1 < rows_.size() &&
-               are_distinct(numbers_down(rows_from(first + 1), 0)) && !options_.missing) {
-      found_.warnings.push_back(text("the first cell is empty, and is read as an unknown value: if",
-                                     " the first row and column hold names, give ",
-                                     option("header", "yes")));
+    } else if (!options_.header && !options_.triplets && may_be_header(first)) {
+      throw TextFault(rows_[first].offset,
+                      text(": its numbers may be data, or the names of the columns: give ",
+                           option("header", "no"), " if they are data, or ",
+                           option("header", "yes"), " if not"));
     }
+  }
+
+  /// Whether a first row of numbers is so unlike the others that it can't be taken for data.
+  bool may_be_header(std::size_t at) const {
+    const Row& row = rows_[at];
+    const SampleRows below = rows_from(at + 1);
+    if (below.empty()) return false;
+    if (labels_ > 0 && row.at(0) == word &&
+        are_numbered_alike(row.cell(0).content, below[0].cell(0).content)) {
+      return false;
+    }
+    const auto from_cell = [&](Index cell) {
+      constexpr Index most_cells = 256;
+      FirstLine line{row.numbers(cell, most_cells), {}};
+      for (const Row& each : below.first(std::min<std::size_t>(below.size(), 64))) {
+        line.others.push_back(each.numbers(cell, most_cells));
+      }
+      return line;
+    };
+    const auto is_axis = [](const FirstLine& line) {
+      return line.is_spaced_as_axis() || (line.values.size() >= 8 && line.is_alone_in(are_ordered));
+    };
+    const FirstLine line = from_cell(labels_);
+    // Where the rows are named by numbers too, the corner holds any number or none.
+    if (is_axis(line) || (labels_ == 0 && width_ > 6 && is_axis(from_cell(1)))) return true;
+    if (labels_ == 0 && row.at(0) == empty && width_ > 2 && below.size() >= 3) {
+      const auto are_ids = [](Series some) { return are_whole(some) && are_distinct(some); };
+      return are_ids(row.numbers(1)) && are_ids(numbers_down(below, 0));
+    }
+    if (!are_whole(line.values) || !are_distinct(line.values)) return false;
+    if (has_named_corner(row)) return true;
+    if (below.size() < 3 || line.values.size() < 3) return false;
+    if (line.values.size() >= 4 && counts_columns(row, labels_)) {
+      return line.is_alone_in(are_evenly_spaced);
+    }
+    return (line.values.size() >= 5 || are_ordered(line.values)) &&
+           std::ranges::none_of(line.others, [](Series some) {
+             return std::ranges::all_of(some,
+                                        [](double value) { return !(value > std::floor(value)); });
+           });
   }
 
   /// Moves the first row up over those that have a label and no values. Two kinds of line only look
@@ -264,7 +337,10 @@ class HeaderFinder {
       const auto index = numbers_down(found_.rows, 0);
       const bool is_index = rows_[first].cell(0).quoted || (are_whole(index) && are_ordered(index));
       if (is_short && !is_index) refuse_short_header(header);
-      if (is_short || header.at(0) == empty) labels_ = 1;
+      // A name among numbers, as in "time/wavelength,400,410", is a corner too.
+      const bool has_corner = header.at(0) == word && header.count(number, 1) == width_ - 1 &&
+                              width_ > 2 && are_ordered(index);
+      if (is_short || has_corner || header.at(0) == empty) labels_ = 1;
     }
     // Under several empty cells, as in ",,a,b", pandas puts the levels of an index.
     while (guesses_labels() && !is_short && header.at(0) == empty && labels_ + 1 < width_ &&
@@ -278,16 +354,17 @@ class HeaderFinder {
     if (first > at + 1) describe_lines_below_header(at, first);
   }
 
-  /// Words there may be units, or the true header, or a first row whose values are all spoilt.
+  /// Words there are units, groups or more names.
   void describe_lines_below_header(std::size_t header, std::size_t first) {
     const Row& next = rows_[header + 1];
     const Index line = text_.line_at(next.offset);
-    const std::string said = text(
-        "left out, for holding no values: line ", line,
-        first > header + 2 ? text(" and ", first - header - 2, " more") : "", ", under the header");
-    if (is_row_of_unknowns(next)) return found_.notes.push_back(said);
-    found_.warnings.push_back(text(said, "; if line ", line, " names the columns, give ",
-                                   option("skip_lines", line - 1)));
+    std::string said = text("left out, for holding no values: line ", line,
+                            first > header + 2 ? text(" and ", first - header - 2, " more") : "",
+                            ", under the header");
+    if (!is_row_of_unknowns(next)) {
+      said += text("; if line ", line, " names the columns, give ", option("skip_lines", line - 1));
+    }
+    found_.notes.push_back(said);
   }
 
   [[noreturn]] void refuse_short_header(const Row& header) const {

@@ -1,11 +1,15 @@
-// What a name, or a run of numbers, suggests about a row or a column.
+// What a run of numbers suggests about a row or a column.
 #pragma once
 
-#include <dnmf/io/text/cells.hpp>
+#include <dnmf/core/index.hpp>
 
+#include <algorithm>
 #include <cmath>
+#include <functional>
+#include <numeric>
 #include <set>
 #include <span>
+#include <vector>
 
 namespace dnmf::detail {
 
@@ -13,6 +17,10 @@ using Series = std::span<const double>;
 
 inline bool are_whole(Series values) {
   return std::ranges::all_of(values, [](double value) { return value == std::floor(value); });
+}
+
+inline bool are_positive(Series values) {
+  return std::ranges::all_of(values, [](double value) { return value > 0; });
 }
 
 /// A NaN makes it false.
@@ -29,67 +37,62 @@ inline bool are_ordered(Series values) {
   return always(std::less{}) || always(std::greater{});
 }
 
+/// The steps of a long axis may drift and be rounded. Those of a short one must be equal, or chance
+/// would give them too often.
 inline bool are_evenly_spaced(Series values) {
   if (values.size() < 3 || !are_ordered(values)) return false;
-  const double step = values[1] - values[0];
+  const double step = (values.back() - values.front()) / static_cast<double>(values.size() - 1);
+  const double slack = (values.size() < 8 ? 0.02 : 0.3) * std::abs(step);
   return std::ranges::adjacent_find(values, [&](double before, double after) {
-           return std::abs(after - before - step) > 0.02 * std::abs(step);
+           return std::abs(after - before - step) > slack;
          }) == values.end();
+}
+
+inline bool are_years(Series values) {
+  return are_whole(values) &&
+         std::ranges::all_of(values, [](double value) { return value >= 1900 && value <= 2100; });
 }
 
 /// Whether numbers are in an order that chance would seldom give, as wavelengths and years are.
 inline bool looks_like_axis(Series values) {
   if (values.size() < 2 || !are_ordered(values)) return false;
-  const auto [least, greatest] = std::minmax(values.front(), values.back());
   return values.size() >= 6 || (values.size() >= 4 && are_evenly_spaced(values)) ||
-         (are_whole(values) && least >= 1900 && greatest <= 2100);
+         are_years(values);
 }
 
-/// A name's words in lower case, with single spaces between: "geneLength_bp" is "gene length bp".
-inline std::string words_of(std::string_view name) {
-  std::string words;
-  char before = ' ';
-  for (const char letter : name.substr(0, 64)) {
-    const bool is_capital = letter >= 'A' && letter <= 'Z';
-    const bool is_mark = !is_letter(letter) && !is_digit(letter) && (letter & 128) == 0;
-    const bool starts_word = before == ' ' || (is_capital && before >= 'a' && before <= 'z');
-    if (!is_mark && starts_word && !words.empty()) words += ' ';
-    if (!is_mark) words += letter;
-    before = is_mark ? ' ' : letter;
+/// The first row or column of a table, and some of those that follow it.
+struct FirstLine {
+  std::vector<double> values;
+  std::vector<std::vector<double>> others;
+
+  /// Whether it passes a test that most of the others fail.
+  template <std::predicate<Series> Test>
+  bool is_alone_in(const Test& test) const {
+    return test(Series{values}) && 2 * std::ranges::count_if(others, test) < std::ssize(others);
   }
-  return lower_case(words);
-}
 
-/// Whether a name is one of some phrases, in which a * at either end stands for any further words.
-inline bool is_named(std::string_view name, std::initializer_list<std::string_view> phrases) {
-  const std::string words = words_of(name);
-  return std::ranges::any_of(phrases, [&](std::string_view phrase) {
-    if (phrase.starts_with('*'))
-      return (" " + words).ends_with(" " + std::string{phrase.substr(1)});
-    if (!phrase.ends_with('*')) return words == phrase;
-    return (words + " ").starts_with(std::string{phrase.substr(0, phrase.size() - 1)} + " ");
-  });
-}
+  /// Whether its mean is over three times that of the others, or under a third of it.
+  bool is_out_of_scale() const {
+    const auto mean = [](Series some) {
+      return std::accumulate(some.begin(), some.end(), 0.0) / static_cast<double>(some.size());
+    };
+    double usual = 0;
+    for (const Series some : others) usual += mean(some) / static_cast<double>(others.size());
+    return mean(values) > 3 * usual || 3 * mean(values) < usual;
+  }
 
-/// What rows are known by.
-inline bool names_an_id(std::string_view name) {
-  return is_named(name, {"*id",        "*ids",  "geneid",    "userid",  "entrez*", "entrezid",
-                         "entrezgene", "index", "unnamed 0", "no",      "name",    "gene",
-                         "sample",     "site",  "subject",   "patient", "user",    "item",
-                         "row",        "col",   "column",    "doc",     "document"});
-}
-
-/// What a table says about a feature, beside its name.
-inline bool names_an_annotation(std::string_view name) {
-  return is_named(
-      name, {"chr", "chrom", "chromosome", "start", "end", "strand", "pos", "position", "length",
-             "gene length", "transcript length", "effective length", "description"});
-}
-
-/// What a spectrum or a series is measured along.
-inline bool names_an_axis(std::string_view name) {
-  return is_named(name, {"wavelength*", "wavenumber*", "raman shift*", "m z", "mz", "time",
-                         "timestamp", "date", "year"});
-}
+  /// Whether it is spaced as an axis is, and as measurements never are. A short line must be years,
+  /// or lie far above all the others.
+  bool is_spaced_as_axis() const {
+    if (values.size() < 2) return false;
+    const auto is_far_below = [least = std::min(values.front(), values.back())](Series some) {
+      return std::ranges::none_of(some, [&](double value) { return 10 * value >= least; });
+    };
+    if (are_ordered(values) && is_alone_in(are_years)) return true;
+    return is_alone_in(are_evenly_spaced) &&
+           (values.size() >= 5 ||
+            (others.size() >= 2 && std::ranges::all_of(others, is_far_below)));
+  }
+};
 
 }  // namespace dnmf::detail

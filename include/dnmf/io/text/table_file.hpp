@@ -1,7 +1,7 @@
 // Delimited text: CSV, TSV and blank-separated tables, with or without a header and labels.
 #pragma once
 
-#include <dnmf/io/text/doubts.hpp>
+#include <dnmf/io/subset.hpp>
 #include <dnmf/io/text/gct.hpp>
 #include <dnmf/io/text/triplets.hpp>
 
@@ -60,14 +60,36 @@ inline std::string describe_layout(const Text& source, const TableLayout& layout
   return text(note, " (see ", option("header"), " and ", option("label_columns"), ")");
 }
 
-inline void add_doubts(MatrixFile& file, const ReadOptions& options) {
-  try {
-    std::ranges::move(Doubts{file, options}.warnings,
-                      std::back_inserter(file.info_to_amend().warnings));
-  } catch (const Error& error) {
-    // A bad cell is reported when it is read, so that the first in the file is the one named.
-    if (error.kind() != Error::Kind::input) throw;
+/// The positions of the judged columns among all the columns of numbers.
+inline std::vector<Index> judged_positions(const TableLayout& layout) {
+  std::vector<Index> positions;
+  for (const Index cell : layout.judged_cells) {
+    const Index others_before =
+        std::ranges::lower_bound(layout.other_cells, cell) - layout.other_cells.begin();
+    positions.push_back(cell - others_before + std::ssize(positions));
   }
+  return positions;
+}
+
+/// A table without the rows that it shows to be no data, which come with their labels.
+inline FilePointer without_rows(FilePointer file, const std::map<Index, std::string>& rows) {
+  if (rows.empty()) return file;
+  MatrixInfo& info = file->info_to_amend();
+  std::vector<std::string> labels;
+  for (const auto& [row, label] : rows) {
+    info.rows.left_out.push_back(row);
+    info.rows.dropped.insert(label);
+    labels.push_back(label);
+  }
+  const std::string keep = option_with_names("keep_rows", labels);
+  if (std::ssize(rows) == info.shape.rows) {
+    refuse(info.name, " has no row of data, but only ", excerpts(labels), ": see ", keep);
+  }
+  info.notes.push_back(
+      text("left out, for summing up or describing the data: ", rows.size() == 1 ? "row " : "rows ",
+           excerpts(labels), "; ", keep, " undoes that"));
+  KeptLines kept{info.rows.left_out};
+  return std::make_shared<SubsetFile>(std::move(file), std::move(kept), KeptLines{{}});
 }
 
 /// A table leaves out the rows and columns that the options name in it, since those may hold words.
@@ -104,19 +126,17 @@ inline FilePointer open_table(const std::shared_ptr<Bytes>& bytes, ReadOptions o
   if (layout.header_offset) {
     info.cols.labels = [table](Range cols) { return table->column_labels(cols); };
   }
+  if (promised || survey->is_of_features) info.rows.meaning = "features";
+  info.cols.left_out = judged_positions(layout);
   if (promised && is_whole && promised->rows != info.shape.rows) {
-    info.warnings.push_back(text("line 2 promises ", promised->rows, " rows, and there are ",
-                                 info.shape.rows, ": the file may be cut short"));
+    const std::string counts =
+        text("line 2 promises ", promised->rows, " rows, and there are ", info.shape.rows);
+    if (promised->rows > info.shape.rows) {
+      refuse(info.name, " is cut short: ", counts, "; if those are all, correct that line");
+    }
+    info.notes.push_back(counts);
   }
-  if (survey->may_be_triplets) {
-    info.warnings.push_back(text("it is read as a table of ", info.shape,
-                                 ", but may be a list of row ID, column ID and", " value: give ",
-                                 option("triplets"), " if it is, or ",
-                                 option("label_columns", layout.label_cells.size()), " if not"));
-  }
-  const auto file = std::make_shared<TableFile>(std::move(info), table);
-  if (!survey->may_be_triplets) add_doubts(*file, options);
-  return file;
+  return without_rows(std::make_shared<TableFile>(std::move(info), table), survey->no_data_rows);
 }
 
 }  // namespace dnmf::detail

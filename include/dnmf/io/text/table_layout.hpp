@@ -26,8 +26,11 @@ struct LeftOutColumn {
   enum class Reason {
     unwanted,  ///< by its name or its place, whatever it holds
     words,
-    words_and_numbers,
-    no_values
+    no_values,
+    described,  ///< numbers that the table shows to be an ID, an axis or an annotation
+    remainder,
+    summary,
+    label  ///< not left out, but part of the labels
   };
   Index cell = 0;
   std::string name;  ///< from the header or, if there is none, the column's number from 1
@@ -44,6 +47,9 @@ struct TableLayout {
   std::vector<Index> label_cells{};       ///< rising
   std::vector<LeftOutColumn> left_out{};  ///< rising
   std::vector<Index> other_cells{};       ///< both of those, rising: all that are not values
+  /// Rising. The columns of numbers that the table shows to be no data, whether labels or left out.
+  std::vector<Index> judged_cells{};
+  std::vector<std::string> numeric_labels{};  ///< the names of those of them that are labels
 
   Index titles = 0;  ///< lines of text above the table
   std::optional<Index> header_offset{};
@@ -116,9 +122,10 @@ struct TableLayout {
     Index values = 0;
     Index words = 0;
     for (CellReader cells{record, delimiter}; !cells.done(); ++count) {
-      const CellKind kind = kind_of_cell(cells.next().content);
+      const std::string_view cell = cells.next().content;
+      const CellKind kind = kind_of_cell(cell);
       if (kind == CellKind::empty || std::ranges::binary_search(first_other_cells, count)) continue;
-      ++(kind == CellKind::word ? words : values);
+      ++(kind == CellKind::word && !is_spreadsheet_error(cell) ? words : values);
     }
     if (count != width && count != width + empty_ends) return false;
     // Such a row may have a fault, such as #DIV/0!, for which it must be refused.

@@ -42,9 +42,9 @@ struct SampleRow {
   }
   Cell cell(Index at) const { return cells(at).next(); }
   /// The cells from one on as numbers, with NaN for any other.
-  std::vector<double> numbers(Index from) const {
+  std::vector<double> numbers(Index from, Index most = std::numeric_limits<Index>::max()) const {
     std::vector<double> values;
-    for (CellReader reader = cells(from); !reader.done();) {
+    for (CellReader reader = cells(from); !reader.done() && std::ssize(values) < most;) {
       values.push_back(parse_either_way(reader.next().content).value_or(std::nan("")));
     }
     return values;
@@ -205,13 +205,13 @@ class TableSample {
 };
 
 /// One value that makes sense with just one of the two marks settles which is the decimal. With
-/// none, a column that has both 15 and 2.000 draws a warning.
-inline Spelling find_spelling(SampleRows rows, const TableLayout& layout,
-                              std::vector<std::string>& warnings) {
+/// none, it throws for 1,234 and for a column that has both 15 and 2.000.
+inline Spelling find_spelling(SampleRows rows, const TableLayout& layout) {
   Spelling spelling;
   std::optional<TextFault> doubt;
-  std::map<Index, std::string_view> with_points;
+  std::map<Index, TextFault> with_points;
   std::set<Index> with_bare_numbers;
+  bool may_be_grouped = true;
   for (const SampleRow& row : rows) {
     CellReader cells = row.cells();
     for (Index at = 0; !cells.done(); ++at) {
@@ -220,24 +220,30 @@ inline Spelling find_spelling(SampleRows rows, const TableLayout& layout,
       const auto point = Spelling{'.', true}.parse(cell);
       const auto comma = Spelling{',', true}.parse(cell);
       if (point.has_value() != comma.has_value()) return {point ? '.' : ',', true};
-      if (point < comma) with_points.emplace(at, cell);
-      if (point == comma && point > 0) with_bare_numbers.insert(at);
-      const char doubtful = layout.delimiter == ';' ? '.' : ',';
-      if (point && cell.find(',') != std::string::npos) spelling.decimal = ',';
-      if (point && !doubt && cell.find(doubtful) != std::string::npos) {
-        doubt.emplace(row.offset, text(", column ", at + 1, ": ", excerpt(cell), " may be ", *point,
-                                       " or ", *comma, ": give ", option("decimal", "point"),
-                                       " or ", option("decimal", "comma")));
+      if (!point) continue;
+      const auto either_way = [&] {
+        return TextFault{
+            row.offset,
+            text(", column ", at + 1, ": ", excerpt(cell), " may be ", *point, " or ", *comma,
+                 ": give ", option("decimal", "point"), " or ", option("decimal", "comma"))};
+      };
+      // Between commas, 2.125 is a fraction unless a zero that no fraction needs ends it.
+      const bool may_be_thousands = layout.delimiter != ',' || cell.ends_with('0');
+      if (point < comma && may_be_thousands && !with_points.contains(at)) {
+        with_points.emplace(at, either_way());
       }
+      if (point == comma && point > 0) with_bare_numbers.insert(at);
+      if (point == comma && point >= 1000) may_be_grouped = false;
+      if (cell.find(',') != std::string::npos) spelling.decimal = ',';
+      const char doubtful = layout.delimiter == ';' ? '.' : ',';
+      if (!doubt && cell.find(doubtful) != std::string::npos) doubt = either_way();
     }
   }
   if (doubt) throw TextFault(*doubt);
-  for (const auto& [at, cell] : with_points) {
-    if (spelling.decimal != '.' || !with_bare_numbers.contains(at)) continue;
-    warnings.push_back(text("the point in ", excerpt(cell), " (column ", at + 1,
-                            ") is read as a decimal mark, but may set off thousands: give ",
-                            option("decimal", "point"), " or ", option("decimal", "comma")));
-    break;
+  for (const auto& [at, fault] : with_points) {
+    if (spelling.decimal == '.' && may_be_grouped && with_bare_numbers.contains(at)) {
+      throw TextFault(fault);
+    }
   }
   return spelling;
 }

@@ -1,7 +1,7 @@
 // Goes through a table once, to find its layout, count its rows and account for all other lines.
 #pragma once
 
-#include <dnmf/io/text/column_roles.hpp>
+#include <dnmf/io/text/summaries.hpp>
 #include <dnmf/io/text/triplet_signs.hpp>
 
 namespace dnmf::detail {
@@ -24,14 +24,16 @@ class TableSurvey {
     find_layout();
     find_sections();
     settle_columns();
+    no_data_rows = row_judge_.no_data(text_, sections.back().first_row);
     describe_columns();
     describe_lines();
   }
 
   TableLayout layout;
-  std::vector<TableSection> sections;  ///< and one more for the end
-  std::set<std::string> dropped_rows;  ///< those of the options that were met
-  bool may_be_triplets = false;
+  std::vector<TableSection> sections;         ///< and one more for the end
+  std::set<std::string> dropped_rows;         ///< those of the options that were met
+  std::map<Index, std::string> no_data_rows;  ///< which the table shows to be none, with labels
+  bool is_of_features = false;                ///< whether the table says that its rows are features
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
 
@@ -58,22 +60,25 @@ class TableSurvey {
     const Margins& margins = finder.margins();
     layout = sample.layout;
     notes = margins.notes;
-    warnings = margins.warnings;
-    const ColumnSorter sorter{options_, margins, layout};
+    if (!options_.triplets && !options_.label_columns &&
+        looks_like_triplets(margins, ColumnSorter::first_named_cell(margins, layout),
+                            layout.width)) {
+      refuse(text_.bytes->name(), " may be a list of row ID, column ID and value, or a table of ",
+             layout.width, " columns: give ", option("triplets"), " if it is a list, or ",
+             option("label_columns", margins.label_columns), " if not");
+    }
+    const ColumnSorter sorter{text_, options_, margins, layout};
+    watched_ = sorter.to_watch;
+    is_of_features = sorter.is_of_features() && !options_.triplets;
     layout.spelling = options_.decimal != 0 ? Spelling{options_.decimal, true}
-                                            : find_spelling(margins.rows, layout, warnings);
+                                            : find_spelling(margins.rows, layout);
+    if (margins.header != nullptr && !options_.triplets) {
+      leave_out_summary_columns(margins, options_, layout);
+    }
     layout.first_other_cells = layout.other_cells;
     layout.keeps_empty_rows = options_.missing && layout.label_cells.empty();
     if (!layout.label_cells.empty() && !options_.triplets) {
       layout.dropped_rows.insert(options_.drop_rows.begin(), options_.drop_rows.end());
-    }
-    may_be_triplets =
-        !options_.triplets && !options_.label_columns &&
-        looks_like_triplets(margins, ColumnSorter::first_named_cell(margins, layout), layout.width);
-    for (LeftOutColumn& column : layout.left_out) {
-      if (column.reason == Reason::words || column.reason == Reason::no_values) {
-        watched_.push_back(&column);
-      }
     }
   }
 
@@ -111,8 +116,9 @@ class TableSurvey {
     if (is_short) throw wrong_length(record, offset, layout);
     footer_.reset();
     if (offset - sections.back().offset >= text_piece_bytes) sections.push_back({offset, rows_});
-    if (trimmed(record).starts_with("# ")) hash_rows_.add(offset);
-    if (!watched_.empty()) watch_columns(record);
+    if (trimmed(record).starts_with("# ")) check_marked_row(record, offset);
+    if (!watched_.empty()) watch_columns(record, offset);
+    row_judge_.add(record, rows_);
     last_row_offset_ = offset;
     ++rows_;
   }
@@ -132,27 +138,52 @@ class TableSurvey {
            (count < layout.width || layout.label_cells.empty() || stands_apart);
   }
 
+  /// A row's cells after "# " may be a row that was commented out. "# of visits" is a label.
+  void check_marked_row(std::string_view record, Index offset) const {
+    const std::string label = options_.triplets
+                                  ? CellReader{record, layout.delimiter}.next().label()
+                                  : layout.label_of(record);
+    if (options_.label_columns || label.starts_with("# of ") ||
+        std::ranges::count(options_.keep_rows, label) +
+                std::ranges::count(options_.drop_rows, label) >
+            0) {
+      return;
+    }
+    throw TextFault(offset, text(": it may be a row, or a comment: give ",
+                                 option_with_names("keep_rows", {label}), " if it is a row, or ",
+                                 option_with_names("drop_rows", {label}), " if not"));
+  }
+
   /// Looks for numbers in the columns where the first lines had none.
-  void watch_columns(std::string_view record) {
+  void watch_columns(std::string_view record, Index offset) {
     CellReader cells{record, layout.delimiter};
     Index passed = 0;
-    for (LeftOutColumn*& column : watched_) {
-      for (; passed < column->cell; ++passed) cells.next();
+    for (LeftOutColumn& column : watched_) {
+      for (; passed < column.cell; ++passed) cells.next();
       const std::string_view cell = cells.next().content;
       ++passed;
-      const CellKind kind = kind_of_cell(cell);
-      const bool had_words = column->reason == Reason::words;
-      if (kind == CellKind::word) column->reason = Reason::words;
-      if (had_words && kind == CellKind::number) {
-        std::exchange(column, nullptr)->reason = Reason::words_and_numbers;
-      } else if (!had_words && kind != CellKind::empty && parse_either_way(cell)) {
-        found_numbers_.insert(std::exchange(column, nullptr)->cell);  // "nan" is one too
+      if (column.reason != Reason::no_values) {
+        const bool is_word = cell.empty() || is_letter(cell[0]);
+        if (!is_word && kind_of_cell(cell) == CellKind::number) {
+          throw mixed_column(offset, cell, column, layout);
+        }
+      } else if (kind_of_cell(cell) == CellKind::word) {
+        column.reason = Reason::words;
+        found_words_.insert(column.cell);
+      } else if (!cell.empty() && parse_either_way(cell)) {  // "nan" is a number too
+        found_numbers_.insert(column.cell);
       }
     }
-    std::erase(watched_, nullptr);
+    if (found_numbers_.empty()) return;
+    std::erase_if(watched_, [&](const LeftOutColumn& column) {
+      return found_numbers_.contains(column.cell);
+    });
   }
 
   void settle_columns() {
+    for (LeftOutColumn& column : layout.left_out) {
+      if (found_words_.contains(column.cell)) column.reason = Reason::words;
+    }
     std::erase_if(layout.left_out, [&](const LeftOutColumn& column) {
       return found_numbers_.contains(column.cell) ||
              (column.reason == Reason::no_values && options_.missing);
@@ -164,21 +195,23 @@ class TableSurvey {
   void describe_columns() {
     std::map<Reason, std::vector<std::string>> names;
     for (const LeftOutColumn& column : layout.left_out) names[column.reason].push_back(column.name);
+    if (!layout.numeric_labels.empty()) names[Reason::label] = layout.numeric_labels;
+    const std::map<Reason, const char*> sayings{
+        {Reason::unwanted, "left out"},
+        {Reason::words, "left out, for holding words"},
+        {Reason::no_values, "left out, for holding no values"},
+        {Reason::described, "left out, as an ID, an axis or an annotation"},
+        {Reason::remainder, "left out, as a counter's remainder"},
+        {Reason::summary, "left out, for summing up the others"},
+        {Reason::label, "taken as labels, for naming the rows"}};
     for (const auto& [reason, some] : names) {
-      const std::string which = text(some.size() == 1 ? "column " : "columns ", excerpts(some));
-      const std::string drop =
-          layout.header_offset ? option_with_names("drop_columns", some) + " confirms it" : "";
-      if (reason == Reason::unwanted) {
-        notes.push_back("left out: " + which);
-      } else if (reason == Reason::words) {
-        notes.push_back("left out, for holding no numbers: " + which);
-      } else if (reason == Reason::words_and_numbers) {
-        warnings.push_back(text("left out, for holding words or units as well as numbers: ", which,
-                                drop.empty() ? "" : "; ", drop));
-      } else {
-        warnings.push_back(text("left out, for holding no values: ", which, "; ", drop,
-                                drop.empty() ? "" : ", and ", option("missing"), " undoes it"));
+      std::string note =
+          text(sayings.at(reason), some.size() == 1 ? ": column " : ": columns ", excerpts(some));
+      if (reason == Reason::no_values) note += text("; ", option("missing"), " undoes that");
+      if (reason > Reason::no_values) {
+        note += text("; ", option_with_names("keep_columns", some), " undoes that");
       }
+      notes.push_back(note);
     }
   }
 
@@ -204,12 +237,8 @@ class TableSurvey {
       }
     }
     if (footer_) {
-      warnings.push_back("left out, as a note under the table: " +
-                         which({rows_ - footer_->start.first_row, footer_->start.offset}));
-    }
-    if (hash_rows_.count > 0) {
-      warnings.push_back(text("read as data, for having a row's cells after its #: ",
-                              which(hash_rows_), "; ", option("drop_rows"), " leaves a row out"));
+      notes.push_back("left out, as a note under the table: " +
+                      which({rows_ - footer_->start.first_row, footer_->start.offset}));
     }
   }
 
@@ -218,10 +247,11 @@ class TableSurvey {
   Index rows_ = 0;
   Index last_row_offset_ = 0;
   std::map<LineKind, Lines> others_;
-  Lines hash_rows_;
   std::optional<Footer> footer_;
-  std::vector<LeftOutColumn*> watched_;
+  RowJudge row_judge_{options_, layout};
+  std::vector<LeftOutColumn> watched_;
   std::set<Index> found_numbers_;  ///< the watched cells that hold values after all
+  std::set<Index> found_words_;    ///< and those that hold words
 };
 
 }  // namespace dnmf::detail

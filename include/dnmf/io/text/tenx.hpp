@@ -1,6 +1,7 @@
 // 10x Genomics' folders: a Matrix Market file, with its features and barcodes in files beside it.
 #pragma once
 
+#include <dnmf/io/foreign.hpp>
 #include <dnmf/io/text/label_lines.hpp>
 #include <dnmf/io/text/market.hpp>
 #include <dnmf/io/variables.hpp>
@@ -25,31 +26,31 @@ inline std::optional<std::string> find_tenx_labels(const std::string& prefix, Ax
   return {};
 }
 
-/// A line of features has an ID, a name and a type, or just the first one or two.
-inline void add_tenx_labels(const std::string& prefix, Axis axis, const std::string& encoding,
+/// A line of features has an ID, a name and a type, or just the first one or two. Where the options
+/// give other labels, the types still count, and a file that can't give them goes unmentioned.
+inline void add_tenx_labels(const std::string& prefix, Axis axis, const ReadOptions& options,
                             MatrixInfo& info) {
   const bool of_rows = axis == Axis::rows;
-  const std::string advice =
-      text(", so the ", line_name(axis),
-           "s have no labels: ", option(of_rows ? "row_labels" : "column_labels"), " gives some");
+  const auto warn = [&](const std::string& fault) {
+    if (!(of_rows ? options.row_labels : options.column_labels).empty()) return;
+    info.warnings.push_back(text(fault, ", so the ", line_name(axis), "s have no labels: ",
+                                 option(of_rows ? "row_labels" : "column_labels"), " gives some"));
+  };
   const auto path = find_tenx_labels(prefix, axis);
-  if (!path) {
-    info.warnings.push_back(
-        text("there is no ", prefix, of_rows ? "features.tsv" : "barcodes.tsv", advice));
-    return;
-  }
-  const auto lines = std::make_shared<LabelLines>(*path, encoding);
+  if (!path) return warn(text("there is no ", prefix, of_rows ? "features.tsv" : "barcodes.tsv"));
+  const auto lines = std::make_shared<LabelLines>(*path, options.encoding);
   const Index wanted = info.shape.along(axis);
   if (lines->count() == wanted + 1) {
     lines->skip_header();
     info.notes.push_back(text("the first line of ", *path, " is taken as a header"));
   } else if (lines->count() != wanted) {
-    info.warnings.push_back(text(*path, " has ", lines->count(), " lines for ", wanted, " ",
-                                 line_name(axis), "s", advice));
-    return;
+    return warn(
+        text(*path, " has ", lines->count(), " lines for ", wanted, " ", line_name(axis), "s"));
   }
   info.format = "10x Genomics";
-  info.along(axis) = {of_rows ? "features" : "barcodes", field_of(lines, of_rows ? 1 : 0)};
+  info.rows.meaning = "features";
+  info.cols.meaning = "barcodes";
+  info.along(axis).labels = field_of(lines, of_rows ? 1 : 0);
   if (of_rows && lines->fields() >= 3) info.rows.types = field_of(lines, 2);
 }
 
@@ -64,8 +65,7 @@ inline FilePointer open_market_with_labels(const std::shared_ptr<Bytes>& bytes,
                      find_tenx_labels(*prefix, Axis::cols))) {
       return info;
     }
-    if (options.row_labels.empty()) add_tenx_labels(*prefix, Axis::rows, options.encoding, info);
-    if (options.column_labels.empty()) add_tenx_labels(*prefix, Axis::cols, options.encoding, info);
+    for (const Axis axis : {Axis::rows, Axis::cols}) add_tenx_labels(*prefix, axis, options, info);
     return info;
   });
 }
@@ -83,6 +83,9 @@ inline FilePointer open_tenx_folder(const std::filesystem::path& folder,
     if (tenx_prefix(next->path())) matrices.push_back(next->path());
   }
   if (matrices.empty()) {
+    for (const char* mark : {"zarr.json", ".zarray", ".zgroup"}) {
+      if (exists(folder / mark, error)) refuse_foreign(folder, zarr_format);
+    }
     refuse(folder.string(), " is a folder with no matrix.mtx or matrix.mtx.gz: name a file in it");
   }
   // A file that was unpacked may still have its .gz beside it.

@@ -158,8 +158,9 @@ inline FilePointer open_triplets(const std::shared_ptr<Table>& table, MatrixInfo
   info.cols.labels = [indexes](Range cols) { return (*indexes)[1].labels(cols); };
   info.notes.emplace_back("IDs are put in order, and the values of a repeated pair are summed");
   if (const auto& ids = repeats.repeat) {
-    info.warnings.push_back(text("the pair ", excerpts({(*ids)[0], (*ids)[1]}),
-                                 " comes more than once, and its values are summed"));
+    info.repeated_pair = excerpts({(*ids)[0], (*ids)[1]});
+    info.warnings.push_back(
+        text("the pair ", info.repeated_pair, " comes more than once, and its values are summed"));
   }
   return std::make_shared<TripletFile>(std::move(info), table, indexes);
 }

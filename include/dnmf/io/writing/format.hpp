@@ -1,9 +1,10 @@
 // The formats that can be written, and the room that each takes on the disk.
 #pragma once
 
-#include <dnmf/io/bytes.hpp>
+#include <dnmf/io/arrays/array.hpp>
 
 #include <cmath>
+#include <optional>
 
 namespace dnmf::detail {
 
@@ -11,6 +12,7 @@ struct OutputFormat {
   enum class Kind { npy, npz, market, csv, tsv, hdf5, anndata };
   Kind kind = Kind::npy;
   bool gzipped = false;
+  std::optional<NumberType> narrow{};  ///< the integers that a binary format stores, if not reals
 
   /// Throws for a name that says no format, or one that this build lacks.
   static OutputFormat of(const std::filesystem::path& path) {
@@ -39,6 +41,7 @@ struct OutputFormat {
   bool is_dense() const { return kind == Kind::npy || kind == Kind::csv || kind == Kind::tsv; }
   /// The fewest bytes that so many values can take. In text, each is a digit and a delimiter.
   double least_bytes(Index values, double value_bytes) const {
+    if (narrow) value_bytes = static_cast<double>(narrow->bytes);
     if (is_text()) value_bytes = gzipped ? 2.0 / most_inflation : 2;
     return value_bytes * static_cast<double>(values);
   }

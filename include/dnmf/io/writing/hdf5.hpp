@@ -34,10 +34,10 @@ class Hdf5Writer {
   }
 
   /// A dataset with the numbers of a scratch file.
-  template <Number T>
-  void copy_array(const std::string& name, const File& from) const {
+  void copy_array(const std::string& name, const File& from, NumberType type) const {
     const Index bytes = from.size();
-    const Index start = H5Dget_offset(dataset(name, hdf5_type<T>(), {bytes / sizeof(T)}));
+    const Index start =
+        H5Dget_offset(dataset(name, hdf5_type(type), {hsize_t(bytes / type.bytes)}));
     std::vector<char> buffer(1_MiB);
     for_each_piece({0, bytes}, 1_MiB, [&](Range piece) {
       from.read(piece.begin, buffer.data(), piece.size());
@@ -94,37 +94,40 @@ class Hdf5Writer {
 
 template <Scalar T>
 void write_hdf5_matrix(const Hdf5Writer& out, const File& file, const std::string& name,
-                       const AnyMatrix<T>& a) {
+                       const AnyMatrix<T>& a, std::optional<NumberType> narrow) {
+  const NumberType type = narrow.value_or(NumberType::of<T>());
   if (!BlockReader<T>{a}.is_sparse()) {
-    const Hdf5Id dense = out.dataset(name, hdf5_type<T>(), {hsize_t(a.rows()), hsize_t(a.cols())});
+    const Hdf5Id dense = out.dataset(name, hdf5_type(type), {hsize_t(a.rows()), hsize_t(a.cols())});
     out.set_encoding(dense, "array", "0.2.0");
-    return write_rows(file, H5Dget_offset(dense), a);
+    return write_rows(file, H5Dget_offset(dense), a, narrow);
   }
-  CompressedScratch<T> arrays{absolute(file.path()).parent_path()};
+  CompressedScratch<T> arrays{absolute(file.path()).parent_path(), 0, narrow};
   const Axis major = compress_into(arrays, a).first;
   const Hdf5Id group = out.group(name);
   out.set_encoding(group, major == Axis::rows ? "csr_matrix" : "csc_matrix", "0.1.0");
   out.set(group, "shape", H5T_NATIVE_INT64, std::array{a.rows(), a.cols()}.data(), 2);
-  out.copy_array<T>(name + "/data", arrays.values);
-  out.copy_array<SparseIndex>(name + "/indices", arrays.indices);
-  out.copy_array<Index>(name + "/indptr", arrays.offsets);
+  out.copy_array(name + "/data", arrays.values, type);
+  out.copy_array(name + "/indices", arrays.indices, NumberType::of<SparseIndex>());
+  out.copy_array(name + "/indptr", arrays.offsets, NumberType::of<Index>());
 }
 
 /// Writes a matrix that one process holds, with row_labels and column_labels where it has them.
 template <Scalar T>
-void write_hdf5(const File& file, const AnyMatrix<T>& a, const Naming& naming) {
+void write_hdf5(const File& file, const AnyMatrix<T>& a, const Naming& naming,
+                std::optional<NumberType> narrow) {
   const Hdf5Writer out{file};
   const Index version = 1;
   out.set(out.root(), "dnmf_format_version", H5T_NATIVE_INT64, &version);
   if (naming.rows) out.labels("row_labels", naming.rows, a.rows());
   if (naming.cols) out.labels("column_labels", naming.cols, a.cols());
-  write_hdf5_matrix(out, file, naming.name, a);
+  write_hdf5_matrix(out, file, naming.name, a, narrow);
   out.finish();
 }
 
 /// Writes a matrix that one process holds as X, its rows as obs and its columns as var.
 template <Scalar T>
-void write_anndata(const File& file, const AnyMatrix<T>& a, const Naming& naming) {
+void write_anndata(const File& file, const AnyMatrix<T>& a, const Naming& naming,
+                   std::optional<NumberType> narrow) {
   const Hdf5Writer out{file};
   out.set_encoding(out.root(), "anndata", "0.1.0");
   const auto write_frame = [&](const std::string& name, const LabelSource& source, Index count) {
@@ -136,7 +139,7 @@ void write_anndata(const File& file, const AnyMatrix<T>& a, const Naming& naming
   };
   write_frame("obs", naming.rows, a.rows());
   write_frame("var", naming.cols, a.cols());
-  write_hdf5_matrix(out, file, "X", a);
+  write_hdf5_matrix(out, file, "X", a, narrow);
   out.finish();
 }
 

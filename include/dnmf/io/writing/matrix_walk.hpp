@@ -63,11 +63,12 @@ class RowReader {
 
 /// Writes this process's part of a matrix that lies row after row from byte `start` of a file.
 template <Scalar T>
-void write_rows(const File& file, Index start, const AnyMatrix<T>& a) {
+void write_rows(const File& file, Index start, const AnyMatrix<T>& a,
+                std::optional<NumberType> narrow) {
   if (a.block().empty() || !a.layout().is_first_copy(a.comm().rank())) return;
   RowReader<T> rows{a};
   for_each_tile(a.block(), Axis::rows, rows.tile_shape(), 1, [&](int, Block where) {
-    write_tile(file, start, a.cols(), where, rows.read(where));
+    write_tile(file, start, a.cols(), where, rows.read(where), narrow);
   });
 }
 

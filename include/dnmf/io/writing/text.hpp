@@ -38,6 +38,7 @@ class TextWriter {
 
  private:
   void flush() {
+    check_interruption();
 #ifdef DNMF_WITH_ZLIB
     if (gzip_ && !held_.empty() && gzwrite(gzip_.get(), held_.data(), held_.size()) <= 0) broke();
     if (gzip_) held_.clear();

@@ -27,7 +27,10 @@ void convert_as(const Context& writers, const DatasetState& data, const Settings
   const auto never = [](const ViewSize&) { return false; };
   const ViewedMatrix<T> viewed = data.read<T>(writers, settings, {}, {reach, true, never});
   const MatrixInfo seen = aligned_info(info, viewed.alignment);
-  save_matrix(writers, output, viewed.a, seen.rows.labels, seen.cols.labels);
+  const bool keeps_type =
+      settings.text("precision") == "auto" && !data.mask && steps_of(settings).empty();
+  save_matrix(writers, output, viewed.a, seen.rows.labels, seen.cols.labels,
+              keeps_type ? info.narrow : std::nullopt);
 }
 
 }  // namespace detail

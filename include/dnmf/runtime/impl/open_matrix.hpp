@@ -44,7 +44,7 @@ AnyMatrix<T> read_only(const AnyMatrix<T>& a) {
 }
 
 DNMF_INLINE OpenMatrix::OpenMatrix(const std::filesystem::path& path, const ReadOptions& options)
-    : file_(open_matrix(path, options)), info_(file_->info()) {}
+    : OpenMatrix(open_matrix(path, options)) {}
 
 DNMF_INLINE OpenMatrix::OpenMatrix(const AnyCommunicator& comm, const LabelledMatrix& matrix,
                                    const std::string& name)
@@ -174,7 +174,9 @@ DNMF_INLINE ReadOptions read_options(const Settings& settings) {
                       .skip_lines = settings.integer("skip_lines"),
                       .triplets = settings.flag("triplets"),
                       .encoding = settings.text("encoding"),
-                      .missing = settings.flag("missing") || hides_entries(settings)};
+                      .missing = settings.flag("missing") || hides_entries(settings),
+                      .keep_rows = names_in(settings.text("keep_rows")),
+                      .keep_columns = names_in(settings.text("keep_columns"))};
   if (settings.has("feature_axis")) options.feature_axis = settings.integer("feature_axis");
   if (settings.text("header") != "auto") options.header = settings.text("header") == "yes";
   if (settings.has("label_columns")) options.label_columns = settings.integer("label_columns");
@@ -183,6 +185,49 @@ DNMF_INLINE ReadOptions read_options(const Settings& settings) {
     options.raw_shape = Shape{rows, cols};
   }
   return options;
+}
+
+inline constexpr const char* only_for_convert =
+    " (only dnmf convert applies such options to this file)";
+
+/// Opens a file that goes with the input, such as a mask or a catalogue. The options that describe
+/// the input are not meant for it, but one of the input's shape may well have been saved in the
+/// same way, and is read with them if it can't be read without.
+inline FilePointer open_beside(const std::filesystem::path& path, ReadOptions own,
+                               const ReadOptions& of_input, bool has_same_shape) {
+  // It must keep in step with the input, so it loses no line that is empty or that the input keeps.
+  own.missing = true;
+  own.keep_rows = of_input.keep_rows;
+  own.keep_rows.insert(own.keep_rows.end(), of_input.keep_columns.begin(),
+                       of_input.keep_columns.end());
+  own.keep_columns = own.keep_rows;
+  ReadOptions alike = own;
+  alike.header = of_input.header;
+  alike.label_columns = of_input.label_columns;
+  alike.delimiter = of_input.delimiter;
+  alike.decimal = of_input.decimal;
+  alike.skip_lines = of_input.skip_lines;
+  alike.triplets = of_input.triplets;
+  alike.feature_axis = of_input.feature_axis;
+  alike.encoding = of_input.encoding;
+
+  std::string reason;
+  const auto attempt = [&](const ReadOptions& options) -> FilePointer {
+    try {
+      return turned_as_asked(open_upright(path, options), options);
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::input) throw;
+      if (&options == &own) reason = error.what();
+      return nullptr;
+    }
+  };
+  const bool may_be_cube = has_same_shape && alike.feature_axis;
+  FilePointer file = may_be_cube ? attempt(alike) : nullptr;
+  if (file && file->info().unfolded) return file;
+  if (auto by_itself = attempt(own)) return by_itself;
+  if (has_same_shape && !may_be_cube) file = attempt(alike);
+  if (file) return file;
+  refuse(reason, reason.find('`') == std::string::npos ? "" : only_for_convert);
 }
 
 DNMF_INLINE std::optional<OpenMatrix> open_setting(const Context& context, const Settings& settings,
@@ -194,14 +239,16 @@ DNMF_INLINE std::optional<OpenMatrix> open_setting(const Context& context, const
     return OpenMatrix{context.comm, *matrix, name == "input" ? "the matrix" : option(name)};
   }
   return together(context.comm, [&] {
-    // Another matrix must keep in step with the input, so none of its lines may go for being empty.
     const bool is_input = name == "input";
-    ReadOptions how = options;
-    how.missing = how.missing || !is_input;
-    OpenMatrix file{settings.text(name), how};
+    const std::string path = settings.text(name);
+    OpenMatrix file{is_input ? open_matrix(path, options)
+                             : open_beside(path, options, read_options(settings),
+                                           settings.about(name).topic == Setting::Topic::input)};
     for (const std::string& warning : file.info().warnings) {
-      context.warn(file.info().name + ": " + warning +
-                   (is_input ? "" : " (only dnmf convert applies such options to this file)"));
+      context.warn(file.info().name + ": " + warning + (is_input ? "" : only_for_convert));
+    }
+    for (const std::string& note : file.info().notes) {
+      if (!is_input && note.starts_with("left out")) context.note(file.info().name + ": " + note);
     }
     return file;
   });

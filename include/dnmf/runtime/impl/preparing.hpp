@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dnmf/io/text/encoding.hpp>
+#include <dnmf/io/variables.hpp>
 #include <dnmf/prepare/known_entries.hpp>
 #include <dnmf/prepare/match.hpp>
 #include <dnmf/prepare/prepare.hpp>
@@ -37,6 +38,7 @@ class Aligner {
 
   /// With a matrix of the same shape, such as a mask. `picks` is its member of the alignment.
   void match_matrix(const OpenMatrix& other, const std::string& role, LinePicks& picks) {
+    check_axes(other.info(), role);
     for (const Axis axis : {Axis::rows, Axis::cols}) {
       const auto lines = lines_of(other, axis, role);
       if (!(lines.labels && mine(axis).labels) && lines.size != mine(axis).size) {
@@ -90,6 +92,20 @@ class Aligner {
   }
 
  private:
+  /// Arrays whose axes lie in another order may still give matrices of one shape.
+  void check_axes(const MatrixInfo& other, const std::string& role) const {
+    const auto &mine = input_.dimensions, &theirs = other.dimensions;
+    if (mine != theirs && std::ranges::is_permutation(mine, theirs)) {
+      refuse("the ", role, " in ", other.name, " has the dimensions ", excerpts(theirs),
+             ", and the matrix has them in the order ", excerpts(mine));
+    }
+    const bool has_labels = by_name_ && input_.rows.labels && other.rows.labels;
+    if (input_.unfolded && other.unfolded && input_.sides != other.sides && !has_labels) {
+      refuse("the ", role, " in ", other.name, " is an array of ", sides_text(other.sides),
+             ", and the matrix is one of ", sides_text(input_.sides));
+    }
+  }
+
   LabelledLines mine(Axis axis) const {
     const LabelSource& labels = input_.along(axis).labels;
     const Picks& kept = alignment.input.along(axis);
@@ -125,17 +141,31 @@ class Aligner {
   Picks of_model_;
 };
 
-/// The steps take rows for samples, which some formats say that they are not.
-inline void warn_of_axes(const Context& context, const MatrixInfo& input,
-                         std::span<const PrepareStep> steps, bool is_transposed) {
+/// The steps take rows for samples, so this throws if the file says that they are not.
+inline void check_samples_are_rows(const MatrixInfo& input, std::span<const PrepareStep> steps,
+                                   bool is_transposed) {
   const auto has_an_axis = [](const PrepareStep& step) {
     return step.selects() || step.has_values() || step.sizes_rows();
   };
   if (!holds_features(input.rows) || std::ranges::none_of(steps, has_an_axis)) return;
-  context.warn(text("preparing takes rows for samples and columns for features, but the rows of ",
-                    input.name, " are its ", input.rows.meaning, " and the columns its ",
-                    input.cols.meaning, is_transposed ? ": leave out " : ": add ",
-                    option("transpose")));
+  refuse("preparing takes rows for samples, but the rows of ", input.name, " are its ",
+         input.rows.meaning, is_transposed ? ": leave out " : ": add ", option("transpose"),
+         ", or, if the rows are meant as samples, give ",
+         option("feature_axis", is_transposed ? 0 : 1), is_transposed ? " in its place" : "");
+}
+
+/// Collective. Summed, two ratings of one item by one user would make a rating that nobody gave.
+template <Scalar T>
+void check_each_pair_is_once(const MatrixInfo& triplets, const AnyMatrix<T>& a,
+                             bool has_all_lines) {
+  const bool counts = a.layout().is_first_copy(a.comm().rank()) && !a.block().empty();
+  const Index stored = sum_of<Index>(a.comm(), counts ? BlockReader<T>{a}.entries(a.block()) : 0);
+  if (triplets.repeated_pair.empty() && (stored >= triplets.entries || !has_all_lines)) return;
+  refuse(triplets.name, " has a pair of IDs more than once",
+         triplets.repeated_pair.empty() ? "" : ", such as " + triplets.repeated_pair, ", and with ",
+         option("observed_only"),
+         " each is one known value: keep one line for each pair or, if their",
+         " sum is meant, make a matrix of the file with dnmf convert");
 }
 
 /// Collective. A mask or weights, as a view that has the lines and the layout of another.
@@ -158,6 +188,10 @@ MatrixView<T> DatasetState::known_entries(const Context& readers, const Settings
   MatrixView<T> view{mask || weights ? input.stream<T>(readers.comm, reach)
                                      : input.load<T>(readers.comm, reach, reading.streamed),
                      aligned.limits};
+  if (stores == &input && input.info().format == "triplets") {
+    check_each_pair_is_once(input.info(), view.input(),
+                            !asked.has("drop_rows") && !asked.has("drop_columns"));
+  }
   for (const Axis axis : both_axes) keep_lines(view, {}, axis, aligned.input.along(axis));
 
   std::vector<std::pair<const OpenMatrix*, const LinePicks*>> hiders;
@@ -222,7 +256,7 @@ ViewedMatrix<T> DatasetState::read(const Context& readers, const Settings& asked
   if (given.w) aligner.take(Axis::rows, aligner.find_factor(given, Axis::rows), aligned.factors);
   std::vector<PrepareStep> steps =
       given.model ? aligner.match_model(*given.model, given.rank) : steps_of(asked);
-  if (!given.model) warn_of_axes(readers, input.info(), steps, asked.flag("transpose"));
+  if (!given.model) check_samples_are_rows(input.info(), steps, asked.flag("transpose"));
   std::optional<Match> of_h;
   if (given.h && std::ranges::none_of(steps, &PrepareStep::selects)) {
     of_h = aligner.find_factor(given, Axis::cols);

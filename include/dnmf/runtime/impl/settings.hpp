@@ -3,7 +3,6 @@
 
 #include <dnmf/runtime/settings.hpp>
 
-#include <cctype>
 #include <charconv>
 #include <cmath>
 
@@ -12,9 +11,9 @@ namespace detail::values {
 
 using Value = Settings::Value;
 
+/// ASCII letters in lower case, whatever the locale.
 inline std::string lowered(std::string words) {
-  for (char& letter : words)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  for (char& letter : words) letter += letter >= 'A' && letter <= 'Z' ? 'a' - 'A' : 0;
   return words;
 }
 
@@ -22,7 +21,7 @@ inline std::string lowered(std::string words) {
 inline std::string spelled(const Value& value) {
   if (const auto* words = std::get_if<std::string>(&value)) return *words;
   if (const auto* flag = std::get_if<bool>(&value)) return *flag ? "yes" : "no";
-  if (const auto* whole = std::get_if<Index>(&value)) return text(*whole);
+  if (const auto* whole = std::get_if<Index>(&value)) return std::to_string(*whole);
   if (const auto* real = std::get_if<double>(&value)) {
     std::array<char, 32> digits{};
     return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), *real).ptr};

@@ -77,6 +77,9 @@ DNMF_INLINE const std::vector<Setting>& all_settings() {
       {"drop_rows", text, "", reads, input,
        "The file's rows that are not data: labels or feature types, with commas between"},
       {"drop_columns", text, "", reads, input, "Likewise, its columns"},
+      {"keep_rows", text, "", reads, input,
+       "The file's rows that are data whatever they look like: labels or feature types"},
+      {"keep_columns", text, "", reads, input, "Likewise, its columns"},
       {"encoding", text, "", reads, input, "Of text and labels, such as UTF-16 or CP1252"},
 
       {"prepare", text, "", plus(learns, convert), preparation,
@@ -177,7 +180,7 @@ DNMF_INLINE const std::vector<Setting>& all_settings() {
       {"format", text, "npy", solves, output,
        "How W and H are written; with npy, their labels go into files of their own", {"npy", "csv", "h5"}},
       {"precision", text, "auto", convert, output,
-       "Of the output; auto is float32 where that loses nothing", {"auto", "float32", "float64"}},
+       "Of the output; auto is the narrowest type that is sure to lose nothing", {"auto", "float32", "float64"}},
       {"checkpoint_every", real, "0", fits, output,
        "Seconds between checkpoints in the output folder"},
       // A run that is quicker than this costs less to repeat than to save.

@@ -184,18 +184,22 @@ DNMF_INLINE void among_writers(const Context& context, const std::filesystem::pa
 
 template <Scalar T>
 void save_matrix(const Context& context, const std::filesystem::path& path, const AnyMatrix<T>& a,
-                 const LabelSource& rows, const LabelSource& cols) {
-  write_matrix(path, a, rows, cols);
+                 const LabelSource& rows, const LabelSource& cols,
+                 std::optional<NumberType> narrow) {
+  auto format = OutputFormat::of(path);
+  format.narrow = narrow;
+  write_file(path, format, a, {.rows = rows, .cols = cols});
   std::error_code ignored;
-  context.note(text("wrote ", path.string(), ": ", a.shape(), ", float", 8 * sizeof(T), ", ",
+  context.note(text("wrote ", path.string(), ": ", a.shape(), ", ",
+                    narrow.value_or(NumberType::of<T>()).name(), ", ",
                     bytes_text(file_size(path, ignored))));
 }
 
 #ifdef DNMF_PRECOMPILED
 template void save_matrix(const Context&, const std::filesystem::path&, const AnyMatrix<float>&,
-                          const LabelSource&, const LabelSource&);
+                          const LabelSource&, const LabelSource&, std::optional<NumberType>);
 template void save_matrix(const Context&, const std::filesystem::path&, const AnyMatrix<double>&,
-                          const LabelSource&, const LabelSource&);
+                          const LabelSource&, const LabelSource&, std::optional<NumberType>);
 #endif
 
 }  // namespace dnmf::detail
