@@ -86,6 +86,17 @@ def test_xarray_pairs_a_mask_by_its_dimensions_and_coordinates(a, known):
     assert_fills_the_gaps(model, a[10:])
 
 
+@pytest.mark.filterwarnings("error::dnmf.ResultWarning")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_numbers_as_labels_match_however_a_file_spells_them(a, tmp_path, dtype):
+    bands = np.r_[np.linspace(400, 500, 22), 510, 512.5].astype(dtype)
+    x = xr.DataArray(a, {"band": bands}, ("time", "band"), name="a")
+    x.to_netcdf(tmp_path / "a.nc", engine="scipy")
+    model = dnmf.fit(tmp_path / "a.nc", 3)
+    for new in (x[:, ::-1], x[:, ::-1].to_pandas()):
+        assert_allclose(model.transform(new), model.transform(a), atol=1e-4)
+
+
 def test_a_cube_takes_a_mask_of_its_own_shape(a, known):
     def cube(x):
         return np.moveaxis(x.reshape(6, 10, 24), 2, 0)

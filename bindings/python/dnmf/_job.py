@@ -230,4 +230,10 @@ def label_source(labels: Any) -> range | Callable[[int, int], list[bytes]] | Non
         return None
     if is_instance(labels, "pandas", "RangeIndex"):
         return range(labels.start, labels.stop, labels.step)
-    return lambda begin, end: [encode(str(label)) for label in labels[begin:end]]
+    return lambda begin, end: spelt_labels(labels[begin:end])
+
+
+def spelt_labels(labels: Any) -> list[bytes]:
+    if getattr(labels, "dtype", None) == np.float32:  # Python would add the digits of a float64.
+        return [b"%.7g" % label for label in labels]
+    return [encode(str(label)) for label in labels]

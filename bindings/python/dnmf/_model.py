@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._inputs import Matrix, Path
-from ._job import Job, label_source
+from ._job import Job, label_source, spelt_labels
 from ._keywords import Keywords
 from ._library import decode, engine
 from ._processes import Group, group_of
@@ -248,8 +248,10 @@ class Model:
             return given[lines.start : lines.stop].copy(deep=True)
         if axis == _COLUMNS:
             return given[self.kept_columns]
-        places = {str(label): place for place, label in enumerate(self._row_keys)}
-        return given[[places[label] for label in self._labels(axis, lines) or []]]
+        places = {label: place for place, label in enumerate(spelt_labels(self._row_keys))}
+        return given[
+            [places[label] for label in self._handle.labels(axis, lines.start, lines.stop)]
+        ]
 
 
 def _text_index(labels: list[str]) -> Any:

@@ -5,6 +5,7 @@
 #include <dnmf/prepare/picks.hpp>
 #include <dnmf/solve/given.hpp>
 
+#include <charconv>
 #include <numeric>
 #include <string_view>
 
@@ -54,12 +55,32 @@ inline std::string_view compared_part(std::string_view label) {
   return has_midnight ? label.substr(0, date_letters) : without_guard(label);
 }
 
+/// Programs write one number as 400 or 400.0, and with 15 digits or 17. This gives those one form.
+inline void unify_decimals(std::vector<std::string>& labels) {
+  constexpr int digits = std::numeric_limits<double>::digits10;
+  for (std::string& label : labels) {
+    if (!label.ends_with(".0") &&
+        (std::ssize(label) <= digits + 1 || label.find('.') == label.npos))
+      continue;
+    double value = 0;
+    const char* const end = label.data() + label.size();
+    if (const auto read = std::from_chars(label.data(), end, value);
+        read.ptr != end || read.ec != std::errc{} || std::abs(value) >= 1e15)
+      continue;
+    std::array<char, 32> form{};
+    label.assign(
+        form.data(),
+        std::to_chars(form.data(), &form.back(), value, std::chars_format::general, digits).ptr);
+  }
+}
+
 /// Whether test(line, label) holds for every line. It stops at the first that fails.
 inline bool all_labels(const LabelledLines& lines,
                        FunctionRef<bool(Index, std::string_view)> test) {
   for (Index line = 0; line < lines.size;) {
     const Range some{line, std::min(line + labels_at_once, lines.size)};
-    const std::vector<std::string> labels = lines.labels(some);
+    std::vector<std::string> labels = lines.labels(some);
+    unify_decimals(labels);
     if (std::ssize(labels) != some.size()) refuse(lines.name, " lacks some of its labels");
     for (const std::string& label : labels) {
       if (!test(line++, compared_part(label))) return false;
@@ -73,6 +94,7 @@ inline bool have_same_labels(const LabelledLines& one, const LabelledLines& anot
   return one.size == another.size && all_labels(one, [&](Index line, std::string_view label) {
            if (line % labels_at_once == 0) {
              theirs = another.labels({line, std::min(line + labels_at_once, another.size)});
+             unify_decimals(theirs);
            }
            return label == compared_part(theirs.at(line % labels_at_once));
          });
