@@ -21,8 +21,7 @@ std::string usual_name(std::string_view name) {
 }
 
 /// All names of a setting, as the parser takes them.
-std::string names_of(const Setting& setting, const dnmf::Verb& verb) {
-  if (verb.name == "convert" && setting.name == "output") return "OUTPUT";
+std::string names_of(const Setting& setting) {
   const std::string usual = usual_name(setting.name);
   return usual.size() == 2 ? usual + "," + long_flag(setting.name) : usual;
 }
@@ -35,9 +34,44 @@ const char* type_name(Setting::Type type) {
   return type == text ? "TEXT" : "PATH";
 }
 
+/// The last path of `convert` is its output.
+void set_paths(std::vector<std::filesystem::path> paths, const dnmf::Verb& verb,
+               dnmf::Settings& settings) {
+  if (verb.name == "convert") {
+    if (paths.size() < 2) throw CLI::RequiredError{"OUTPUT"};
+    const std::filesystem::path output = paths.back();
+    paths.pop_back();
+    std::error_code ignored;
+    // A shell's pattern with no output after it would have its last match overwritten.
+    if (paths.size() > 1 && exists(output, ignored) &&
+        output.extension() == paths.back().extension()) {
+      throw dnmf::Error{dnmf::Error::Kind::input,
+                        "the output " + output.string() +
+                            " exists, and may be one of the inputs: remove it, or name another"};
+    }
+    settings.set("output", output.string());
+  }
+  settings.set("input", dnmf::file_list(dnmf::in_natural_order(std::move(paths))).string());
+}
+
+void declare_input(CLI::App& parser, const Setting& setting, const dnmf::Verb& verb,
+                   dnmf::Settings& settings) {
+  const auto set = [&](const std::vector<std::string>& words) {
+    set_paths({words.begin(), words.end()}, verb, settings);
+  };
+  std::string help = with_flags(setting.help);
+  if (verb.name == "convert")
+    help += "\nThen OUTPUT. " + dnmf::Settings{}.for_verb(verb.name).about("output").help;
+  parser.add_option_function<std::vector<std::string>>("INPUT", set, help)
+      ->type_name("PATH")
+      ->required(std::ranges::count(verb.needs, setting.name) > 0);
+}
+
 void declare(CLI::App& parser, const Setting& setting, const dnmf::Verb& verb,
              dnmf::Settings& settings) {
-  const std::string names = names_of(setting, verb);
+  if (setting.name == "input") return declare_input(parser, setting, verb, settings);
+  if (setting.name == "output" && verb.name == "convert") return;
+  const std::string names = names_of(setting);
   const std::string help = with_flags(setting.help);
   if (setting.type == Setting::Type::flag) {
     parser.add_flag_function(

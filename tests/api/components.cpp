@@ -44,6 +44,8 @@ DNMF_PIN((ReadOptions{.variable = "X",
                       .missing = true}),
          ReadOptions);
 DNMF_PIN((ReadOptions{.keep_rows = {"total"}, .keep_columns = {"length"}}), ReadOptions);
+DNMF_PIN((ReadOptions{.stack = {1, 0}, .stack_by_position = true}), ReadOptions);
+DNMF_PIN(file_list(in_natural_order({"a_10", "a_9"})), std::filesystem::path);
 DNMF_PIN(read_info("a", {.transpose = true}), FileInfo);
 DNMF_PIN(info.notes[0] + info.warnings[0] + info.row_labels(Range{})[0], std::string);
 DNMF_PIN(info.shape, Shape);

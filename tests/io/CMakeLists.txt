@@ -1,5 +1,5 @@
 dnmf_add_test(io SOURCES files.cpp text.cpp tables.cpp options.cpp binary.cpp containers.cpp
-              handles.cpp sharing.cpp LIBRARIES dnmf::io)
+              handles.cpp sharing.cpp stacks.cpp LIBRARIES dnmf::io)
 dnmf_add_mpi_test(io 4 test_io [shared])
 add_test(NAME io-command COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/command.sh
                                  $<TARGET_FILE:dnmf_command> ${MPIEXEC_EXECUTABLE})

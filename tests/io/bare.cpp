@@ -12,6 +12,8 @@ constexpr std::array fuzzed{
     // The empty cells at its end made the one row a comment, and the last label that of row -1.
     "ke re%%Matr;205;0;;;;;;;);;;;:;;;;;;;\377,he\377tr;;;;;;\neal gener\n2\377 \377\377\3777\377\n"
     "#e%%Matr;205;0;;;;;;;);;;;;;;;;;;\377,he\377tr;;;;;;\n"sv,
+    // Its first column counted as one of words for the header's sake, and had none below that.
+    "id,time,a,b,Tot11,class0,1,2,3\n2Total,1Total4,7\nMean,2,3,\tSD,,1,1,1\n"sv,
 };
 
 bool names(std::string_view package, FunctionRef<void()> work) {

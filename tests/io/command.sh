@@ -76,6 +76,17 @@ bytes "2, 3" '\1\2\3\4\5\6' | cmp - narrow.npy
 "$dnmf" convert -q narrow.npy wide.npy --prepare log1p
 grep -qa "<f4" wide.npy
 
+echo "several files are one matrix, in natural order, and none of them is overwritten"
+for n in 8 9 10; do
+  echo "$n,1" >part_$n.csv
+  echo "1,$((n % 2))" >known_$n.csv
+done
+"$mpiexec" -n 2 "$dnmf" convert -q part_*.csv stacked.tsv --stack columns --mask 'known_*.csv'
+[[ $(xargs <stacked.tsv) == "8 nan 9 1 10 nan" ]]
+fails 2 "may be one of the inputs" "$dnmf" convert part_*.csv
+fails 2 "would replace" "$dnmf" convert 'part_*.csv' part_9.csv
+fails 2 "3 files" fit part_*.csv --stack 2x2 -o refused
+
 echo "repeated triplets are no ratings"
 printf 'ann,tea,3\nbob,tea,1\nann,jam,2\nann,tea,5\n' >twice.csv
 fails 2 "'ann' and 'tea'.*--observed-only" fit twice.csv --triplets --observed-only -o refused

@@ -212,7 +212,12 @@ TEST_CASE("ordinary tables are read whole, with no message") {
     std::string content;
     for (const std::string& word : words) content += "," + word;
     for (Index n = 0; n < 200; ++n) {
-      content += text(n % 10 == 0 ? text("\ndocument ", n) : "", ",", random() % 3);
+      content += text(n % 10 == 0 ? text("\ndocument ", n) : "", ",",
+                      std::max<Index>(Index(random() % 5) - 2, 0));
+    }
+    check_whole(content, {20, 10});
+    for (std::size_t n = 1; n + 1 < words.size(); ++n) {
+      content.replace(content.find("," + words[n] + ",") + 1, words[n].size(), text("term", n));
     }
     check_whole(content, {20, 10});
   }

@@ -150,6 +150,14 @@ def test_a_masked_entry_is_unknown(a, rng):
         assert np.abs(model.w @ model.h - a).max() < 0.1
 
 
+def test_a_list_of_paths_is_one_matrix_in_its_own_order(a, tmp_path):
+    paths = [tmp_path / "part_2.npy", tmp_path / "part_1.npy"]
+    for path, part in zip(paths, np.array_split(a, 2, axis=1), strict=True):
+        np.save(path, part)
+    model = dnmf.fit(paths, stack=(1, 2), precision="float64", **STEPS)
+    assert_allclose(model.h, dnmf.fit(a, precision="float64", **STEPS).h, atol=1e-5)
+
+
 def test_a_stored_zero_is_known(a):
     rows, columns = np.nonzero(np.arange(a.size).reshape(a.shape) % 7)
     a[0] = 0

@@ -10,7 +10,7 @@ import numpy as np
 
 from ._containers import Unstored, chosen_variable, has_variables, in_order_of, unfolded
 from ._inputs import Input, Matrix, input_of
-from ._keywords import LABELS, is_matrix, is_path, spell
+from ._keywords import LABELS, as_one_path, is_matrix, is_path, spell
 from ._library import CUDA_MODULE, encode, engine, has_lost_threads
 from ._messages import Reporter
 from ._processes import Group, together
@@ -51,7 +51,9 @@ class Job:
         self._labels: dict[str, Any] = {}
         with together(group):
             for name, value in settings.items():
-                if is_matrix(name, value):
+                if name in _BESIDE and is_path(as_one_path(value)):
+                    self._values[name] = spell(name, as_one_path(value))
+                elif is_matrix(name, value):
                     self._matrices[name] = value
                 elif name in LABELS and not is_path(value):
                     self._labels[name] = value
@@ -88,6 +90,7 @@ class Job:
         A verb that `computes` does so on the GPU by default, if the input is there.
         `observed_only` is the default of that setting.
         """
+        x = as_one_path(x)
         self._agree("kinds of input", "a path" if is_path(x) else "a matrix")
         shares_rows = self.group is not None and not is_path(x)
         precision = self._values.get("precision", encode(whole_numbers_as))

@@ -18,7 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # These are arguments of their own in Python, or mean nothing there.
 _NOT_KEYWORDS = {"input", "model", "json"}
 # Such as (28, 28), which the engine spells 28x28.
-_PAIRS = {"shape", "raw_shape", "image_shape", "partition"}
+_PAIRS = {"shape", "raw_shape", "image_shape", "partition", "stack"}
 _LISTS = {"prepare", "drop_rows", "drop_columns", "keep_rows", "keep_columns"}
 #: For a matrix in memory, these take the labels themselves.
 LABELS = ("row_labels", "column_labels")
@@ -78,6 +78,13 @@ def is_matrix(name: str, value: Any) -> bool:
 
 def is_path(value: Any) -> bool:
     return isinstance(value, str | bytes | os.PathLike)
+
+
+def as_one_path(value: Any) -> Any:
+    """A list of paths as the engine takes it, with one on each line. Anything else is unchanged."""
+    if isinstance(value, list | tuple) and value and all(map(is_path, value)):
+        return b"\n".join(map(os.fsencode, value))
+    return value
 
 
 def spell(name: str, value: Any) -> bool | bytes:

@@ -67,6 +67,14 @@ struct Entry {
 using TileVisitor = FunctionRef<void(Block, DenseView<const double>)>;
 using EntryVisitor = FunctionRef<void(std::span<Entry>)>;
 
+class MatrixFile;
+using FilePointer = std::shared_ptr<MatrixFile>;
+/// Is given one of several files, a block of it, and where that lies in their matrix.
+using PartVisitor = FunctionRef<void(const FilePointer&, Block, Block)>;
+
+/// One of several dense files that has at most so many entries is quickly read whole.
+inline constexpr Index small_part = 256_KiB;
+
 /// A matrix stored as binary lines along its major axis: packed values, or CSR's three arrays.
 struct Arrays {
   Array values;
@@ -169,6 +177,10 @@ class MatrixFile {
   /// The arrays of a format that has them, so that lines can be read straight into place.
   virtual const Arrays* arrays() const { return nullptr; }
 
+  /// Of a matrix that is made of several files: visits those that hold a block, row by row, so that
+  /// each can be read in its own quickest way. False, with no visit, where that can't be done.
+  virtual bool for_each_part(Block /*block*/, PartVisitor /*visit*/) { return false; }
+
  protected:
   explicit MatrixFile(MatrixInfo info) : info_(std::move(info)) {
     check_shape(info_.name, shape(), info_.sparse ? std::optional{info_.entries} : std::nullopt);
@@ -178,8 +190,6 @@ class MatrixFile {
  private:
   MatrixInfo info_;
 };
-
-using FilePointer = std::shared_ptr<MatrixFile>;
 
 inline Axis longer_axis(Shape shape) { return shape.rows >= shape.cols ? Axis::rows : Axis::cols; }
 inline const char* line_name(Axis axis) { return axis == Axis::rows ? "row" : "column"; }

@@ -1,6 +1,7 @@
 // The one table of the names that say what a row or a column is.
 #pragma once
 
+#include <dnmf/io/paths.hpp>
 #include <dnmf/io/text/lines.hpp>
 
 #include <bitset>
@@ -81,7 +82,7 @@ inline const std::map<std::string_view, Meaning>& name_table() {
     {{.role = size, .use = quantity}, {"width", "gc", "gc content"}},
     {{.role = description, .use = word}, {"description"}},
     {{.role = total, .use = word},
-     {"total*", "*total", "totals", "subtotal*", "sum*", "*sum", "*sums", "rowsum", "rowsums",
+     {"total*", "*total", "totals", "grand total", "subtotal*", "sum*", "*sum", "*sums", "rowsum", "rowsums",
       "colsum", "colsums", "all", "overall", "summe", "gesamt*", "insgesamt", "somme", "suma",
       "soma", "totale", "totaal"}},
     {{.role = mean, .use = word}, {"mean*", "*mean", "average*", "avg"}},
@@ -110,6 +111,11 @@ inline bool is_punctuation(char letter) {
   return !is_letter(letter) && !is_digit(letter) && (letter & 128) == 0;
 }
 
+/// Whether a letter starts a word, as the L of "geneLength" does.
+inline bool starts_word(char before, char letter) {
+  return letter >= 'A' && letter <= 'Z' && before >= 'a' && before <= 'z';
+}
+
 /// A name's words in lower case, with single spaces between and without a unit in brackets:
 /// "geneLength (bp)" is "gene length".
 inline std::string words_of(std::string_view name) {
@@ -117,55 +123,72 @@ inline std::string words_of(std::string_view name) {
   char before = ' ';
   for (const char letter : name.substr(0, 64)) {
     if ((letter == '(' || letter == '[') && !words.empty()) break;
-    const bool is_capital = letter >= 'A' && letter <= 'Z';
     const bool is_mark = is_punctuation(letter);
-    const bool starts_word = before == ' ' || (is_capital && before >= 'a' && before <= 'z');
-    if (!is_mark && starts_word && !words.empty()) words += ' ';
+    if (!is_mark && !words.empty() && (before == ' ' || starts_word(before, letter))) words += ' ';
     if (!is_mark) words += letter;
     before = is_mark ? ' ' : letter;
   }
   return lower_case(words);
 }
 
+/// Tells which labels can't be in the table, in a small part of the time that a search takes. It
+/// knows the first four letters of each name's first word, and the last four of each last word.
+class NameFilter {
+ public:
+  static const NameFilter& one() {
+    static const NameFilter filter;
+    return filter;
+  }
+
+  /// Any text may follow the label.
+  bool knows_start(std::string_view label) const { return starts_[start_code(label)]; }
+  bool knows_end(std::string_view label) const {
+    return label.ends_with(')') || label.ends_with(']') || ends_[end_code(label)];
+  }
+  bool knows(std::string_view label) const { return knows_start(label) || knows_end(label); }
+
+ private:
+  static constexpr std::size_t codes = 65521;
+
+  NameFilter() {
+    for (const auto& [name, meaning] : name_table()) {
+      name.starts_with('*') ? ends_.set(end_code(name)) : starts_.set(start_code(name));
+    }
+  }
+
+  static std::size_t start_code(std::string_view label) {
+    std::size_t at = 0;
+    while (at < label.size() && is_punctuation(label[at])) ++at;
+    std::uint32_t code = 0;
+    for (const std::size_t end = std::min(at + 4, label.size()); at < end; ++at) {
+      if (is_punctuation(label[at]) || (code != 0 && starts_word(label[at - 1], label[at]))) break;
+      code = code << 8U | static_cast<unsigned char>(label[at] | 32);
+    }
+    return code % codes;
+  }
+  static std::size_t end_code(std::string_view label) {
+    while (!label.empty() && is_punctuation(label.back())) label.remove_suffix(1);
+    std::size_t first = label.size();
+    while (first > 0 && label.size() - first < 4 && !is_punctuation(label[first - 1]) &&
+           (first == label.size() || !starts_word(label[first - 1], label[first]))) {
+      --first;
+    }
+    return start_code(label.substr(first));
+  }
+
+  std::bitset<codes> starts_;
+  std::bitset<codes> ends_;
+};
+
 inline Meaning meaning_of(std::string_view name) {
+  if (!NameFilter::one().knows(name)) return {};
   const std::string words = words_of(name);
   for (const std::string& key :
        {words, words.substr(0, words.find(' ')) + '*', '*' + words.substr(words.rfind(' ') + 1)}) {
-    if (const auto found = name_table().find(key); found != name_table().end()) {
+    if (const auto found = name_table().find(key); found != name_table().end())
       return found->second;
-    }
   }
   return {};
-}
-
-/// Whether a label begins or ends with the three letters that a known name does. Nearly all labels
-/// fail this test, in a small part of the time that `meaning_of` takes.
-inline bool may_have_meaning(std::string_view label) {
-  const auto code = [](auto first, auto last) {
-    std::size_t letters = 0;
-    for (int count = 0; count < 3 && first != last; ++first) {
-      if (is_punctuation(*first)) continue;
-      letters = 32 * letters + (is_digit(*first) ? 27 : *first & 31);
-      ++count;
-    }
-    return letters;
-  };
-  static const auto known = [&] {
-    std::array<std::bitset<32768>, 2> ends;
-    for (const auto& [name, meaning] : name_table()) {
-      ends[0].set(code(name.begin(), name.end()));
-      if (name.starts_with('*')) ends[1].set(code(name.rbegin(), name.rend()));
-    }
-    return ends;
-  }();
-  return known[0][code(label.begin(), label.end())] || known[1][code(label.rbegin(), label.rend())];
-}
-
-/// Whether two names differ only in their digits, as "s1" and "s2" do.
-inline bool are_numbered_alike(std::string_view one, std::string_view another) {
-  std::array stems{std::string{one}, std::string{another}};
-  return std::erase_if(stems[0], is_digit) > 0 && std::erase_if(stems[1], is_digit) > 0 &&
-         stems[0] == stems[1];
 }
 
 }  // namespace dnmf::detail

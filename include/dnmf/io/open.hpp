@@ -1,12 +1,15 @@
 // Tells a file's format from its first bytes.
 #pragma once
 
+#include <dnmf/comm/self.hpp>
 #include <dnmf/io/arrays/matlab.hpp>
 #include <dnmf/io/arrays/matlab4.hpp>
 #include <dnmf/io/arrays/netcdf.hpp>
 #include <dnmf/io/arrays/npz.hpp>
 #include <dnmf/io/hdf5/open.hpp>
 #include <dnmf/io/labels.hpp>
+#include <dnmf/io/paths.hpp>
+#include <dnmf/io/stack/open.hpp>
 #include <dnmf/io/text/table_file.hpp>
 #include <dnmf/io/text/tenx.hpp>
 
@@ -56,13 +59,20 @@ inline FilePointer open_text(const std::shared_ptr<Bytes>& bytes, const ReadOpti
   return open_table(bytes, options);
 }
 
-inline FilePointer open_by_content(const std::filesystem::path& path, const ReadOptions& options) {
+/// A vector is one line along `vector_axis`, if that is given.
+inline FilePointer open_by_content(const std::filesystem::path& path, const ReadOptions& options,
+                                   std::optional<Axis> vector_axis) {
   if (options.raw_shape) return open_raw(path, options);
   const auto bytes = open_bytes(path);
   const std::string start = bytes->text_at(0, 1_KiB);
   if (start.starts_with(npy_magic)) {
     refuse_any_variable(path, options);
-    return open_npy(read_npy_header(bytes), options);
+    NpyHeader header = read_npy_header(bytes);
+    if (vector_axis && header.shape.size() == 1) {
+      header.shape.insert(vector_axis == Axis::rows ? header.shape.begin() : header.shape.end(), 1);
+      header.fortran_order = vector_axis == Axis::cols;
+    }
+    return open_npy(header, options);
   }
   auto file = open_container(bytes, start, options);
   if (!file) {
@@ -73,11 +83,12 @@ inline FilePointer open_by_content(const std::filesystem::path& path, const Read
   return file;
 }
 
-inline FilePointer open_as_stored(const std::filesystem::path& path, const ReadOptions& options) {
+inline FilePointer open_as_stored(const std::filesystem::path& path, const ReadOptions& options,
+                                  std::optional<Axis> vector_axis) {
   std::error_code ignored;
   if (!options.raw_shape && is_directory(path, ignored)) return open_tenx_folder(path, options);
   const FileStamp stamp = is_regular_file(path, ignored) ? FileStamp{path} : FileStamp{};
-  auto file = open_by_content(path, options);
+  auto file = open_by_content(path, options, vector_axis);
   file->info_to_amend().stamp = stamp;
   return file;
 }
@@ -96,15 +107,51 @@ inline void check_options_apply(const MatrixInfo& info, const ReadOptions& optio
   }
 }
 
-/// A file with its labels, and without the lines that are no data, as it lies on the disk.
-inline FilePointer open_upright(const std::filesystem::path& path, const ReadOptions& options) {
-  auto file = open_as_stored(path, options);
-  check_options_apply(file->info(), options);
-  vouch_for_labels(file->info_to_amend());
-  add_label_files(file->info_to_amend(), options);
-  file = without_dropped_lines(std::move(file), options);
-  warn_of_encoding(file->info_to_amend());
-  return file;
+/// Collective. The files that a path names as the first process sees them, unless it is just the
+/// path of one file, which may then be each process's own.
+inline std::vector<std::filesystem::path> agree_on_files(const AnyCommunicator& comm,
+                                                         const std::filesystem::path& path) {
+  std::string names;
+  together(comm, [&] {
+    if (comm.rank() != 0) return;
+    for (const auto& each : files_named(path)) {
+      if (each != path) (names += each) += '\0';
+    }
+  });
+  broadcast(comm, names, 0);
+  if (names.empty()) return {path};
+  std::vector<std::filesystem::path> paths;
+  for (std::size_t at = 0; at < names.size(); at += paths.back().native().size() + 1) {
+    paths.emplace_back(names.c_str() + at);
+  }
+  return paths;
+}
+
+/// Collective. A file, or a stack of them, with its labels and without the lines that are no data,
+/// as it lies on the disk.
+inline FilePointer open_upright(const AnyCommunicator& comm, const std::filesystem::path& path,
+                                const ReadOptions& options) {
+  const std::vector<std::filesystem::path> paths = agree_on_files(comm, path);
+  std::optional<Axis> vector_axis;
+  if (paths[0] != path) vector_axis = options.stack.cols == 1 ? Axis::rows : Axis::cols;
+  const auto open_one = [options, vector_axis](const std::filesystem::path& one) {
+    auto file = open_as_stored(one, options, vector_axis);
+    check_options_apply(file->info(), options);
+    vouch_for_labels(file->info_to_amend());
+    return file;
+  };
+  const bool is_list = path.native().find('\n') != std::string::npos;
+  const std::string name =
+      is_list ? text(paths[0].string(), " and ", paths.size() - 1, " more") : path.string();
+  FilePointer file = paths.size() > 1 ? open_stack(comm, name, paths, options, open_one) : nullptr;
+  return together(comm, [&] {
+    if (!file) grid_of_files(options.stack, 1, name);
+    if (!file) file = open_one(paths[0]);
+    add_label_files(file->info_to_amend(), options);
+    file = without_dropped_lines(std::move(file), options);
+    warn_of_encoding(file->info_to_amend());
+    return file;
+  });
 }
 
 /// Turns a file as the options say. Their word on which axis has the features overrules the file's.
@@ -118,12 +165,18 @@ inline FilePointer turned_as_asked(FilePointer file, const ReadOptions& options)
   return std::make_shared<TransposedFile>(std::move(file));
 }
 
-/// Opens a matrix in any format that docs/formats.md lists, and reads only enough to know its
-/// shape. It doesn't communicate. Throws for a file that is missing, unsound or ambiguous.
-inline FilePointer open_matrix(const std::filesystem::path& path, const ReadOptions& options = {}) {
-  auto file = open_upright(path, options);
-  check_kept_names(file->info(), options);
+/// Collective. Opens a matrix in any format that docs/formats.md lists, and reads only enough to
+/// know its shape. Throws for a file that is missing, unsound or ambiguous.
+inline FilePointer open_matrix(const AnyCommunicator& comm, const std::filesystem::path& path,
+                               const ReadOptions& options) {
+  auto file = open_upright(comm, path, options);
+  together(comm, [&] { check_kept_names(file->info(), options); });
   return turned_as_asked(std::move(file), options);
+}
+
+/// The same for this process alone.
+inline FilePointer open_matrix(const std::filesystem::path& path, const ReadOptions& options = {}) {
+  return open_matrix(SelfCommunicator{}, path, options);
 }
 
 }  // namespace dnmf::detail

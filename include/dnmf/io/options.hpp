@@ -52,6 +52,10 @@ struct ReadOptions {
   /// The rows that are data whatever they look like, named as in `drop_rows`.
   std::vector<std::string> keep_rows{};
   std::vector<std::string> keep_columns{};  ///< likewise, the columns
+  /// Of several files: how many lie down and across, filled row by row. A side of 0 is as many as
+  /// there are, so {0, 1} stacks them by rows and {1, 0} by columns.
+  Shape stack{0, 1};
+  bool stack_by_position = false;  ///< of several files: whether to join them without their labels
 };
 
 /// Gives the labels of a range of rows or of columns. It is empty where there are none.

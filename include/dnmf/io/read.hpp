@@ -1,8 +1,10 @@
-// A DistMatrix from a file in any format that docs/formats.md lists.
+// A DistMatrix from a file, or from a pattern or a `file_list` of several, in any format that
+// docs/formats.md lists.
 #pragma once
 
 #include <dnmf/io/load.hpp>
 #include <dnmf/io/open.hpp>
+#include <dnmf/io/paths.hpp>
 
 namespace dnmf {
 namespace detail {
@@ -12,7 +14,7 @@ struct BlockToRead {
   template <Partition P>
   BlockToRead(const AnyCommunicator& comm, const std::filesystem::path& path,
               const ReadOptions& options, const P& partition)
-      : file(together(comm, [&] { return open_matrix(path, options); })),
+      : file(open_matrix(comm, path, options)),
         even(partition.layout(file->shape(), comm.size())),
         major(options.compressed.value_or(batch_axis(even))),
         room{options.memory, options.scratch} {}

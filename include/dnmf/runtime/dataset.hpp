@@ -1,6 +1,7 @@
 // The matrix of a job.
 #pragma once
 
+#include <dnmf/io/paths.hpp>
 #include <dnmf/runtime/context.hpp>
 #include <dnmf/runtime/settings.hpp>
 
@@ -16,7 +17,8 @@ class DatasetState;
 /// Its settings say how to read it. Any others are the defaults of the calls that are given it.
 class Dataset {
  public:
-  /// Collective. Opens a file, and notes what was taken as its rows and columns.
+  /// Collective. Opens a file, or a pattern or a `file_list` of several, and notes what was taken
+  /// as its rows and columns.
   Dataset(const Context& context, const std::filesystem::path& path, Settings settings = {});
   /// Collective. The entries are not copied unless the settings ask for another precision, a mask
   /// or some preparation. Unless it is set, the precision is the matrix's own.

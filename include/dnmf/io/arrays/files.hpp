@@ -198,6 +198,12 @@ class TransposedFile final : public MatrixFile {
   void survey(const AnyCommunicator& comm, EntryVisitor visit) override {
     file_->survey(comm, Swapping{visit});
   }
+  bool for_each_part(Block block, PartVisitor visit) override {
+    return file_->for_each_part(
+        block.transposed(), [&](const FilePointer& part, Block stored, Block where) {
+          visit(std::make_shared<TransposedFile>(part), stored.transposed(), where.transposed());
+        });
+  }
 
  private:
   struct Swapping {

@@ -6,7 +6,8 @@
 
 namespace dnmf::detail {
 
-/// Serves any block of a file whose arrays are plain and, if it is sparse, sorted.
+/// Serves any block of a file, or of several, whose arrays are plain and, if they are sparse,
+/// sorted.
 template <Scalar T>
 class FileSource final : public BatchSource<T> {
  public:
@@ -27,6 +28,7 @@ class FileSource final : public BatchSource<T> {
   }
 
   void read_ahead(Block block) override {
+    if (file_->arrays() == nullptr) return;
     const Arrays& arrays = *file_->arrays();
     const Range lines = block.within(place_).along(major());
     const Range across = block.within(place_).along(other(major()));
@@ -123,9 +125,26 @@ FilePointer sparse_scratch_copy(MatrixFile& file, Block block, Axis major, const
 }
 
 /// Whether reading the block again and again costs no more than reading a copy of it would.
-inline bool streams_in_place(const MatrixFile& file, Block block, Axis major) {
-  if (file.arrays() == nullptr || !file.arrays()->is_plain()) return false;
+inline bool streams_in_place(MatrixFile& file, Block block, Axis major) {
   const Axis across = other(file.info().major);
+  if (file.arrays() == nullptr) {
+    bool all_do = true;
+    const auto look = [&](const FilePointer& part, Block stored, Block where) {
+      const MatrixInfo& info = part->info();
+      if (!all_do || part->arrays() == nullptr || !part->arrays()->is_plain()) {
+        all_do = false;
+      } else if (file.info().sparse) {
+        // The entries then come in order, one file after another.
+        all_do = info.sparse && file.info().major == major &&
+                 where.along(across) == block.along(across) &&
+                 streams_in_place(*part, stored, major);
+      } else if (info.shape.size() > small_part && info.shape.along(file.info().major) > 1) {
+        all_do = info.major == file.info().major && streams_in_place(*part, stored, major);
+      }
+    };
+    return file.for_each_part(block, look) && all_do;
+  }
+  if (!file.arrays()->is_plain()) return false;
   const Index width = block.along(across).size();
   if (!file.info().sparse) return 2 * width >= file.shape().along(across) || width >= 1024;
   return width == file.shape().along(across) && is_sorted(file, major, block.along(major));
@@ -134,7 +153,9 @@ inline bool streams_in_place(const MatrixFile& file, Block block, Axis major) {
 /// Shows `precision` a block's values until one of them proves that the matrix doesn't vanish.
 template <Scalar T>
 void sample_sizes(MatrixFile& file, Block block, PrecisionGuard<T>& precision) {
-  if (needs_no_check<T>(file.arrays()->values)) return;
+  const bool is_safe = file.arrays() != nullptr ? needs_no_check<T>(file.arrays()->values)
+                                                : std::same_as<T, double> || file.info().single;
+  if (is_safe) return;
   const Axis major = file.info().major;
   const Range lines = block.along(major);
   for (Index first = lines.begin, step = 1; first < lines.end && precision.largest() < vanishing;

@@ -31,6 +31,15 @@ bool needs_no_check(const Array& values) {
   return std::same_as<T, double> || values.type.kind != 'f' || values.type.fits_float();
 }
 
+/// Whether a block of a dense file is best read straight into place.
+template <Scalar T>
+bool reads_packed(const MatrixFile& file, Block block) {
+  const Axis across = other(file.info().major);
+  const Index skipped = file.shape().along(across) - block.along(across).size();
+  return file.arrays() != nullptr && needs_no_check<T>(file.arrays()->values) &&
+         (skipped == 0 || skipped * file.arrays()->values.type.bytes > 2_KiB);
+}
+
 /// out ← a block of any file. `out` is gapless, with lines along the file's major axis.
 template <Scalar T>
 void read_dense_block(MatrixFile& file, Block block, DenseView<T> out,
@@ -45,15 +54,26 @@ void read_dense_block(MatrixFile& file, Block block, DenseView<T> out,
       }
     });
   }
-  const Axis across = other(file.info().major);
-  const Index skipped = file.shape().along(across) - block.along(across).size();
-  if (file.arrays() != nullptr && needs_no_check<T>(file.arrays()->values) &&
-      (skipped == 0 || skipped * file.arrays()->values.type.bytes > 2_KiB)) {
-    return read_packed(file, block, out);
-  }
-  file.scan_tiles(block, [&](Block where, DenseView<const double> tile) {
-    precision.copy(where, tile, out.slice(where.within(block)));
-  });
+  const auto read_part = [&](MatrixFile& part, Block stored, Block where) {
+    const Axis major = file.info().major;
+    // Numbers that pass unseen can't show `precision` that the tiny ones of another file are not
+    // all.
+    const bool may_pass_unseen = &part == &file || file.info().single || std::same_as<T, double>;
+    const bool is_gapless =
+        part.info().major == major && where.along(other(major)) == block.along(other(major));
+    if (is_gapless && may_pass_unseen && reads_packed<T>(part, stored)) {
+      return read_packed(part, stored, out.slice(where.within(block)));
+    }
+    part.scan_tiles(stored, [&](Block some, DenseView<const double> tile) {
+      const Block place{some.rows.shifted(where.rows.begin - stored.rows.begin),
+                        some.cols.shifted(where.cols.begin - stored.cols.begin)};
+      precision.copy(place, tile, out.slice(place.within(block)));
+    });
+  };
+  const bool has_parts = file.for_each_part(
+      block,
+      [&](const FilePointer& part, Block stored, Block where) { read_part(*part, stored, where); });
+  if (!has_parts) read_part(file, block, block);
 }
 
 /// Whether the indices of some lines are in range and rise. It compares all neighbours at once,

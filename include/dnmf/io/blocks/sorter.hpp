@@ -240,9 +240,13 @@ class EntrySorter {
 };
 
 /// At most how many entries a file stores in a block; exact for whole lines of a compressed one.
-inline Index most_entries(const MatrixFile& file, Block block) {
+inline Index most_entries(MatrixFile& file, Block block) {
   if (block.empty() || !file.info().sparse) return block.shape().size();
-  if (file.arrays() == nullptr) return file.info().entries;
+  Index sum = 0;
+  const auto add = [&](const FilePointer& part, Block stored, Block) {
+    sum += most_entries(*part, stored);
+  };
+  if (file.arrays() == nullptr) return file.for_each_part(block, add) ? sum : file.info().entries;
   return stored_range(file, block.along(file.info().major)).size();
 }
 

@@ -30,7 +30,7 @@ class ColumnJudge {
     for (const auto& column : columns_) {
       for (const double value : column) fractions += value == std::floor(value) ? -1 : 1;
     }
-    may_count_words_ = !has_numbered_names_ && fractions <= 0;
+    has_reals_ = fractions > 0;
   }
 
   /// Whether the table says that its rows are features, such as genes.
@@ -84,6 +84,12 @@ class ColumnJudge {
     has_numbered_names_ = numbered > 0;
   }
 
+  /// Whether whole numbers can't be the counts of one word among the counts of others.
+  bool is_set_apart(const FirstLine& line) const {
+    return has_reals_ ||
+           (has_numbered_names_ && (line.is_out_of_scale() || are_evenly_spaced(line.values)));
+  }
+
   ColumnVerdict by_name(const FirstLine& line, Meaning name, ColumnPlace place) const {
     if (!name.is_id_or_axis() && !name.is_annotation() && name.role != Role::group) {
       return ColumnVerdict::data;
@@ -93,12 +99,16 @@ class ColumnJudge {
       return ColumnVerdict::data;
     }
     if (name.use == Use::only) {
-      return no_data_if(!may_count_words_ || is_of_features() ||
+      return no_data_if(has_reals_ || has_numbered_names_ || is_of_features() ||
                         2 * std::ranges::count(values, 0) < std::ssize(values));
     }
     if (name.is_annotation()) return as_annotation(values, name, place);
     if (name.role == Role::group) {
-      return no_data_if((place.is_leading || place.is_last) && !may_count_words_);
+      if (!place.is_leading && !place.is_last) return ColumnVerdict::data;
+      if (is_set_apart(line)) return ColumnVerdict::no_data;
+      const bool is_often_absent = 4 * std::ranges::count(values, 0) >= std::ssize(values);
+      return has_numbered_names_ && !is_often_absent ? ColumnVerdict::doubtful
+                                                     : ColumnVerdict::data;
     }
     if (name.use == Use::quantity) {
       return no_data_if(place.is_leading && values.size() >= 4 &&
@@ -106,7 +116,7 @@ class ColumnJudge {
                          (place.is_first && line.is_alone_in(looks_like_axis))));
     }
     if (place.is_leading) return as_id_or_axis(line, name.role, place);
-    return no_data_if(looks_like_axis(values) || (name.role == Role::id && !may_count_words_));
+    return no_data_if(looks_like_axis(values) || (name.role == Role::id && is_set_apart(line)));
   }
 
   ColumnVerdict as_annotation(Series values, Meaning name, ColumnPlace place) const {
@@ -133,7 +143,7 @@ class ColumnJudge {
                                (place.is_first || values.size() >= 8) && values.size() >= 4;
     if (looks_like_axis(values) || comes_in_runs) return ColumnVerdict::no_data;
     if (start.size() == 6 && are_evenly_spaced(start)) return ColumnVerdict::no_data;
-    if (!may_count_words_ && are_whole(values)) return ColumnVerdict::no_data;
+    if (is_set_apart(line) && are_whole(values)) return ColumnVerdict::no_data;
     if (role == Role::axis) {
       if (place.follows_axis || are_years(values)) return ColumnVerdict::no_data;
       if (place.is_first && are_ordered(values)) return ColumnVerdict::no_data;
@@ -154,7 +164,7 @@ class ColumnJudge {
   Range near_;                                ///< the first cells after the labels
   std::vector<std::vector<double>> columns_;  ///< the numbers in each of those
   bool has_numbered_names_ = false;           ///< such as "s1" and "s2", which are no words
-  bool may_count_words_ = true;
+  bool has_reals_ = false;  ///< whether most of the numbers are fractions, which are no counts
   bool has_chromosomes_ = false;
   bool is_of_features_ = false;
 };

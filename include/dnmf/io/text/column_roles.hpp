@@ -186,6 +186,7 @@ class ColumnSorter {
   /// Words that come first may stand for the values of a column of data.
   void check_label(const Column& column) {
     const Words found = words_in(column.cell);
+    if (found.count == 0) return;
     const LeftOutColumn as_label{column.cell, column.name, label};
     const bool are_repeated = found.are_few() && found.count >= 2 * std::ssize(found.distinct);
     if ((are_repeated && has(column.cell, CellKind::number)) ||

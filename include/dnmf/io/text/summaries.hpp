@@ -125,7 +125,7 @@ inline void leave_out_summary_columns(const Margins& margins, const ReadOptions&
   CellReader names = margins.header->cells();
   for (Index cell = layout.header_shift; cell < layout.width; ++cell) {
     const Cell name = names.next();
-    if (!layout.is_value(cell) || !may_have_meaning(name.content)) continue;
+    if (!layout.is_value(cell)) continue;
     const Meaning meaning = meaning_of(name.content);
     if (meaning.is_summary()) named[cell] = {name.label(), meaning};
   }
@@ -172,7 +172,7 @@ class RowJudge {
 
   void add(std::string_view record, Index row) {
     if (layout_.label_cells.empty() || options_.triplets) return;
-    if (!has_telling_label(record)) return;
+    if (!has_telling_label(record, row)) return;
     const std::string label = layout_.label_of(record);
     const Meaning meaning = meaning_of(label);
     if (names_a_remainder(label, meaning, remainders_.contains(row - 1))) {
@@ -190,7 +190,7 @@ class RowJudge {
     found.insert(described_.begin(), described_.end());
     // Far inside a long table, "total" is a word that is counted.
     const auto may_be_summary = [&](const auto& line) {
-      return rows <= 4096 || line.first < 16 || line.first >= rows - 16;
+      return rows <= short_table || line.first < 16 || line.first >= rows - 16;
     };
     if (std::ranges::any_of(named_, may_be_summary)) {
       for (const Index row : find_summaries(source, rows)) found[row] = named_.at(row);
@@ -202,13 +202,17 @@ class RowJudge {
   }
 
  private:
-  bool has_telling_label(std::string_view record) const {
+  static constexpr Index short_table = 4096;
+
+  /// Every row passes through here, so far down a table only the start of a label is looked at.
+  bool has_telling_label(std::string_view record, Index row) const {
+    if (row >= short_table && layout_.label_cells.back() == 0) return filter_.knows_start(record);
     CellReader cells{record, layout_.delimiter};
     Index passed = 0;
     return std::ranges::any_of(layout_.label_cells, [&](Index cell) {
       for (; passed < cell; ++passed) cells.next();
       ++passed;
-      return may_have_meaning(cells.next().content);
+      return filter_.knows(cells.next().content);
     });
   }
 
@@ -259,6 +263,7 @@ class RowJudge {
 
   const ReadOptions& options_;
   const TableLayout& layout_;
+  const NameFilter& filter_ = NameFilter::one();
   std::map<Index, std::string> remainders_;
   std::map<Index, std::string> named_;      ///< as summaries, which they may not be
   std::map<Index, std::string> described_;  ///< the IDs and axes at the top

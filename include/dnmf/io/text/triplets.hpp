@@ -126,6 +126,19 @@ class RepeatFinder {
   std::unordered_set<std::size_t> seen_;
 };
 
+/// Puts the IDs in order, and makes them the matrix's shape and labels.
+inline void describe_triplets(const std::shared_ptr<TripletFile::Indexes>& indexes,
+                              MatrixInfo& info) {
+  for (IdIndex& index : *indexes) index.sort();
+  info.format = "triplets";
+  info.sparse = true;
+  info.shape = {(*indexes)[0].size(), (*indexes)[1].size()};
+  info.major = longer_axis(info.shape);
+  info.held_bytes = (*indexes)[0].bytes() + (*indexes)[1].bytes();
+  info.rows.labels = [indexes](Range rows) { return (*indexes)[0].labels(rows); };
+  info.cols.labels = [indexes](Range cols) { return (*indexes)[1].labels(cols); };
+}
+
 /// Reads the IDs, which every process holds. `info` has the name and what is known of the table.
 inline FilePointer open_triplets(const std::shared_ptr<Table>& table, MatrixInfo info) {
   const auto indexes = std::make_shared<TripletFile::Indexes>();
@@ -146,16 +159,8 @@ inline FilePointer open_triplets(const std::shared_ptr<Table>& table, MatrixInfo
         }
         pieces[thread].ids.clear();
       });
-  for (IdIndex& index : *indexes) index.sort();
-
-  info.format = "triplets";
-  info.sparse = true;
   info.entries = table->shape().rows;
-  info.shape = {(*indexes)[0].size(), (*indexes)[1].size()};
-  info.major = longer_axis(info.shape);
-  info.held_bytes = (*indexes)[0].bytes() + (*indexes)[1].bytes();
-  info.rows.labels = [indexes](Range rows) { return (*indexes)[0].labels(rows); };
-  info.cols.labels = [indexes](Range cols) { return (*indexes)[1].labels(cols); };
+  describe_triplets(indexes, info);
   info.notes.emplace_back("IDs are put in order, and the values of a repeated pair are summed");
   if (const auto& ids = repeats.repeat) {
     info.repeated_pair = excerpts({(*ids)[0], (*ids)[1]});

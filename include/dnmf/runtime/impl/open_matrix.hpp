@@ -177,6 +177,14 @@ DNMF_INLINE ReadOptions read_options(const Settings& settings) {
                       .missing = settings.flag("missing") || hides_entries(settings),
                       .keep_rows = names_in(settings.text("keep_rows")),
                       .keep_columns = names_in(settings.text("keep_columns"))};
+  if (const std::string stack = lower_case(settings.text("stack")); stack == "columns") {
+    options.stack = {1, 0};
+  } else if (stack != "rows") {
+    if (!is_digit(stack[0]))
+      refuse(option("stack"), " takes rows, columns or a grid such as 2x3, not '", stack, "'");
+    std::tie(options.stack.rows, options.stack.cols) = settings.pair("stack", 'x');
+  }
+  options.stack_by_position = settings.text("match") == "position";
   if (settings.has("feature_axis")) options.feature_axis = settings.integer("feature_axis");
   if (settings.text("header") != "auto") options.header = settings.text("header") == "yes";
   if (settings.has("label_columns")) options.label_columns = settings.integer("label_columns");
@@ -190,17 +198,21 @@ DNMF_INLINE ReadOptions read_options(const Settings& settings) {
 inline constexpr const char* only_for_convert =
     " (only dnmf convert applies such options to this file)";
 
-/// Opens a file that goes with the input, such as a mask or a catalogue. The options that describe
-/// the input are not meant for it, but one of the input's shape may well have been saved in the
-/// same way, and is read with them if it can't be read without.
-inline FilePointer open_beside(const std::filesystem::path& path, ReadOptions own,
-                               const ReadOptions& of_input, bool has_same_shape) {
+/// Collective. Opens a file that goes with the input, such as a mask or a catalogue. The options
+/// that describe the input are not meant for it, but one of the input's shape may well have been
+/// saved in the same way, and is read with them if it can't be read without.
+inline FilePointer open_beside(const AnyCommunicator& comm, const std::filesystem::path& path,
+                               ReadOptions own, const ReadOptions& of_input, bool has_same_shape) {
   // It must keep in step with the input, so it loses no line that is empty or that the input keeps.
   own.missing = true;
   own.keep_rows = of_input.keep_rows;
   own.keep_rows.insert(own.keep_rows.end(), of_input.keep_columns.begin(),
                        of_input.keep_columns.end());
   own.keep_columns = own.keep_rows;
+  if (has_same_shape && agree_on_files(comm, path).size() > 1) {
+    own.stack = of_input.stack;
+    own.stack_by_position = of_input.stack_by_position;
+  }
   ReadOptions alike = own;
   alike.header = of_input.header;
   alike.label_columns = of_input.label_columns;
@@ -214,7 +226,7 @@ inline FilePointer open_beside(const std::filesystem::path& path, ReadOptions ow
   std::string reason;
   const auto attempt = [&](const ReadOptions& options) -> FilePointer {
     try {
-      return turned_as_asked(open_upright(path, options), options);
+      return turned_as_asked(open_upright(comm, path, options), options);
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::input) throw;
       if (&options == &own) reason = error.what();
@@ -238,20 +250,20 @@ DNMF_INLINE std::optional<OpenMatrix> open_setting(const Context& context, const
   if (const auto* matrix = std::get_if<LabelledMatrix>(&value)) {
     return OpenMatrix{context.comm, *matrix, name == "input" ? "the matrix" : option(name)};
   }
-  return together(context.comm, [&] {
-    const bool is_input = name == "input";
-    const std::string path = settings.text(name);
-    OpenMatrix file{is_input ? open_matrix(path, options)
-                             : open_beside(path, options, read_options(settings),
-                                           settings.about(name).topic == Setting::Topic::input)};
+  const bool is_input = name == "input";
+  const std::string path = settings.text(name);
+  OpenMatrix file{is_input ? open_matrix(context.comm, path, options)
+                           : open_beside(context.comm, path, options, read_options(settings),
+                                         settings.about(name).topic == Setting::Topic::input)};
+  together(context.comm, [&] {
     for (const std::string& warning : file.info().warnings) {
       context.warn(file.info().name + ": " + warning + (is_input ? "" : only_for_convert));
     }
     for (const std::string& note : file.info().notes) {
       if (!is_input && note.starts_with("left out")) context.note(file.info().name + ": " + note);
     }
-    return file;
   });
+  return file;
 }
 
 }  // namespace dnmf::detail

@@ -100,7 +100,8 @@ class Aligner {
              ", and the matrix has them in the order ", excerpts(mine));
     }
     const bool has_labels = by_name_ && input_.rows.labels && other.rows.labels;
-    if (input_.unfolded && other.unfolded && input_.sides != other.sides && !has_labels) {
+    if (!input_.sides.empty() && !other.sides.empty() && input_.sides != other.sides &&
+        !has_labels) {
       refuse("the ", role, " in ", other.name, " is an array of ", sides_text(other.sides),
              ", and the matrix is one of ", sides_text(input_.sides));
     }

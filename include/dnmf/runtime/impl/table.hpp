@@ -48,7 +48,9 @@ DNMF_INLINE const std::vector<Setting>& all_settings() {
     // clang-format off
     return {
       {"input", matrix, "", reads, input,
-       "The matrix: .npy, .npz, .mtx, a table, HDF5, .h5ad, a 10x folder, netCDF or .mat"},
+       "The matrix: .npy, .npz, .mtx, a table, HDF5, .h5ad, a 10x folder, netCDF or .mat; or several"},
+      {"stack", text, "rows", reads, input,
+       "How several files lie: rows, columns, or a grid such as 2x3 that is filled row by row"},
       {"variable", text, "", reads, input, "Which matrix, in a file of several"},
       {"transpose", flag, "", reads, input, "Swap rows and columns"},
       {"mask", matrix, "", reads, input,
@@ -86,7 +88,7 @@ DNMF_INLINE const std::vector<Setting>& all_settings() {
        "Steps, with rows as samples: clip, min-rows=N, variable=N, total=T, log1p, tfidf, scale"},
       {"scale_columns", flag, "", plus(learns, convert), preparation,
        "Scale each column to unit variance, after any other steps"},
-      {"match", text, "name", plus(solves, convert), preparation,
+      {"match", text, "name", reads, preparation,
        "How the lines of two inputs that both have labels are paired", {"name", "position"}},
 
       {"rank", integer, "", plus(fit, {"consensus", "plan"}), model,

@@ -1,6 +1,7 @@
 // Writes models and matrices, in every format.
 #pragma once
 
+#include <dnmf/io/paths.hpp>
 #include <dnmf/io/write.hpp>
 #include <dnmf/runtime/model_state.hpp>
 #include <dnmf/runtime/result_folder.hpp>
@@ -19,15 +20,19 @@ inline Paths inputs_of(const Settings& settings) {
     const bool is_file = row.type == Setting::Type::matrix || row.type == Setting::Type::path;
     if (!is_file || path == nullptr || row.topic == Setting::Topic::output || name == "scratch")
       continue;
-    inputs.emplace_back(*path);
-    // A folder is a model's or 10x's, and may hold other things too.
-    for (const std::filesystem::path& entry : entries_of(*path)) {
-      const std::string file = entry.filename();
-      const auto has = [&](const char* part) { return file.find(part) != std::string::npos; };
-      const bool is_read = name == "model" ? std::ranges::count(result_names, file) > 0
-                                           : has("matrix.mtx") || has("features.tsv") ||
-                                                 has("genes.tsv") || has("barcodes.tsv");
-      if (is_read) inputs.push_back(entry);
+    for (const auto& each : row.type == Setting::Type::matrix ? files_named(*path) : Paths{*path}) {
+      inputs.push_back(each);
+      // A folder is a model's or 10x's, and may hold other things too.
+      std::error_code absent;
+      if (!is_directory(each, absent)) continue;
+      for (const std::filesystem::path& entry : entries_of(each)) {
+        const std::string file = entry.filename();
+        const auto has = [&](const char* part) { return file.find(part) != std::string::npos; };
+        const bool is_read = name == "model" ? std::ranges::count(result_names, file) > 0
+                                             : has("matrix.mtx") || has("features.tsv") ||
+                                                   has("genes.tsv") || has("barcodes.tsv");
+        if (is_read) inputs.push_back(entry);
+      }
     }
   }
   return inputs;
@@ -55,11 +60,14 @@ DNMF_INLINE std::shared_ptr<ResultFolder> open_results(const Context& context,
   if (settings.has("trace")) protect_inputs(context, settings, "trace");
   if (!settings.has("output")) return nullptr;
   const auto format = OutputFormat::of("W." + settings.text("format"));
+  // The first process alone looks at the inputs, of which there may be thousands.
+  const Paths inputs = together(
+      context.comm, [&] { return context.comm.rank() == 0 ? inputs_of(settings) : Paths{}; });
   const auto results =
-      std::make_shared<ResultFolder>(context.comm, settings.text("output"), inputs_of(settings));
+      std::make_shared<ResultFolder>(context.comm, settings.text("output"), inputs);
   together(context.comm, [&] {
     if (context.comm.rank() != 0) return;
-    for (const char* name : listed_names) protect(inputs_of(settings), results->folder() / name);
+    for (const char* name : listed_names) protect(inputs, results->folder() / name);
     check_room_for_dense(results->folder(), format, factor_shapes(settings, matrix, rank),
                          settings.text("precision") == "float64" ? 8 : 4);
   });
