@@ -3,6 +3,7 @@
     pip install -r benchmarks/requirements.txt
     python benchmarks/run.py                      every section, into build/benchmarks
     python benchmarks/run.py peers --only sparse  one section, and only the rows with that word
+    python benchmarks/run.py rivals               the typical ratio to other tools, in five minutes
     python benchmarks/run.py scaling --processes 256 --scale 64 --launcher 'srun -n {}'
 
 Run nothing else meanwhile. The GPU's experiments are in tests/gpu.sh.
@@ -14,7 +15,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from suite import answers, iterations, out_of_memory, rivals, scaling
+from suite import answers, iterations, out_of_memory, ratings, rivals, scaling
 from suite.bench import Bench
 
 SECTIONS: dict[str, Callable[[Bench], None]] = {
@@ -22,8 +23,8 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "shapes": iterations.other_shapes,
     "processes": scaling.processes_against_threads,
     "solvers": answers.solvers,
-    "rivals": rivals.losses,
-    "ratings": rivals.ratings,
+    "rivals": rivals.to_equal_loss,
+    "ratings": ratings.held_out,
     "transform": answers.transform,
     "streaming": out_of_memory.streaming,
     "growth": out_of_memory.growth,
@@ -43,6 +44,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="keeps the matrices here, for the next run")
     parser.add_argument("--only", default="", help="just the rows whose name holds this")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the rows in `scaling`")
+    parser.add_argument("--seconds", type=float, default=240, help="that `rivals` shares out")
     parser.add_argument("--processes", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--launcher", default="mpirun --oversubscribe --bind-to none -np {}")
     parser.add_argument("--device", default="cpu", help="for `scaling`")

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from sklearn import datasets
+from sklearn.feature_extraction.text import TfidfTransformer
 
 # From Debian's dataset-fashion-mnist (Xiao, Rasul and Vollgraf, 2017).
 FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
@@ -53,6 +55,51 @@ def fashion() -> Any:
         return np.frombuffer(file.read()[16:], np.uint8).reshape(60_000, 784).astype(np.float32)
 
 
+def photograph() -> Any:
+    """The grey levels of a picture that comes with scikit-learn."""
+    return datasets.load_sample_image("china.jpg").mean(axis=2, dtype=np.float32)
+
+
+def spectra(pixels: int = 4000, bands: int = 300) -> Any:
+    """Mixtures of six materials, whose broad peaks overlap on a common background."""
+    random = np.random.default_rng(5)
+    centres, widths = random.random((6, 5, 1)), random.uniform(0.02, 0.15, (6, 5, 1))
+    materials = 0.3 + np.exp(-(((np.linspace(0, 1, bands) - centres) / widths) ** 2)).sum(axis=1)
+    clean = random.dirichlet(np.full(6, 0.5), pixels) @ materials
+    return random.normal(clean, 0.02).clip(0).astype(np.float32)
+
+
+def uneven_scales(rows: int = 3000, cols: int = 400) -> Any:
+    """Its rows and its columns differ in size by factors of hundreds."""
+    random = np.random.default_rng(6)
+    sizes = np.outer(random.lognormal(0, 1, rows), random.lognormal(0, 1, cols))
+    return (planted(rows, cols) * sizes).astype(np.float32)
+
+
+def classes(rows: int, cols: int, count: int, mean_total: float) -> Any:
+    """Counts, whose rows each belong to a class. The rarest is 1/100 as common as the commonest."""
+    random = np.random.default_rng(7)
+    shares = np.geomspace(1, 0.01, count)
+    profiles = random.lognormal(0, 1, cols) * random.gamma(0.5, size=(count, cols))
+    profiles /= profiles.sum(axis=1, keepdims=True)
+    means = profiles[random.choice(count, rows, p=shares / shares.sum())]
+    return random.poisson(mean_total * random.lognormal(0, 0.4, (rows, 1)) * means).astype("f4")
+
+
+def network(nodes: int = 8000, links: int = 150_000, groups: int = 10) -> Any:
+    """Who is linked to whom. Most links stay within a group, and a few nodes have many."""
+    random = np.random.default_rng(8)
+    chances = random.lognormal(0, 0.8, nodes)
+    one, other = random.choice(nodes, (2, links), p=chances / chances.sum()).astype(np.int32)
+    other = np.where(random.random(links) < 0.7, other - other % groups + one % groups, other)
+    a = scipy.sparse.csr_array((np.ones(links, np.float32), (one, other)), (nodes, nodes))
+    return (a + a.T).sign()
+
+
+def tfidf(counts: Any) -> Any:
+    return scipy.sparse.csr_array(TfidfTransformer().fit_transform(counts), dtype=np.float32)
+
+
 MAKERS: dict[str, Callable[[], Any]] = {
     "dense": lambda: planted(32768, 4096),
     "sparse": lambda: documents(200_000, 30_000, 60, 0.7),
@@ -68,6 +115,17 @@ MAKERS: dict[str, Callable[[], Any]] = {
     "short-rows": lambda: documents(2_000_000, 20_000, 3, 0.3),
     "uneven-rows": lambda: documents(200_000, 100_000, 40, 2.5),
     "sparse-million-columns": lambda: documents(100_000, 1_000_000, 60, 0.7),
+    "breast-cancer": lambda: datasets.load_breast_cancer().data.astype(np.float32),
+    "digits": lambda: datasets.load_digits().data.astype(np.float32),
+    "photograph": photograph,
+    "spectra": spectra,
+    "uneven-scales": uneven_scales,
+    "rare-classes": lambda: classes(3000, 200, 10, 500),
+    "cells": lambda: scipy.sparse.csr_array(classes(3000, 1500, 12, 120)),
+    "short-texts": lambda: documents(4000, 3000, 30, 0.7),
+    "network": network,
+    "tfidf": lambda: tfidf(documents(30_000, 10_000, 60, 0.7)),
+    "fashion-10000": lambda: fashion()[:10_000],
 }
 
 

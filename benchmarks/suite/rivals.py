@@ -1,139 +1,237 @@
-"""The time to another tool's own result: its loss, or its error on held-out ratings."""
+"""The time to an equal loss beside other NMF tools, on a dozen varied matrices.
 
-import shutil
-import subprocess
-from collections.abc import Callable, Iterator
-from importlib.util import find_spec
-from pathlib import Path
-from typing import Any
+With `defaults`, a tool runs until it stops by itself. dnmf's time is that of its whole default fit,
+or of one with a tighter tolerance if that is needed to end within 0.1% of the tool's loss.
 
-import numpy as np
-import pandas as pd
-import scipy.io
-import scipy.sparse
+With `best`, the goal is 0.5% above the loss of dnmf's default fit, and each side is told when to
+stop. A tool gets the quickest of its candidate settings at about the fewest iterations that reach
+the goal, and dnmf gets the loosest tolerance that does.
 
-from suite import matrices, peers
-from suite.answers import half_square_error
-from suite.bench import Bench
-
-Fit = tuple[float, Any, Any]  # seconds, W and H
-
-RCPPML = """
-library(Matrix)
-files <- commandArgs(TRUE)
-a <- if (endsWith(files[1], ".mtx")) as(readMM(files[1]), "CsparseMatrix") else
-  matrix(readBin(files[1], "double", file.size(files[1]) / 4, size = 4), as.integer(files[4]))
-seconds <- system.time(fit <- RcppML::nmf(a, as.integer(files[3]), seed = 1, verbose = FALSE))[[3]]
-writeBin(c(seconds, t(fit$w) * fit$d, t(fit$h)), files[2])
+No time includes reading the matrix, and NumPy measures every loss from the factors.
 """
 
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from enum import Enum
+from statistics import geometric_mean
+from typing import Any, NamedTuple
 
-def nmf_torch(a: Any, rank: int, _scratch: Path) -> Fit:
-    from nmf import run_nmf
+import numpy as np
+import scipy.sparse
 
-    found: list[Any] = []
-    flags = {"init": "random", "algo": "hals", "mode": "batch"}
-    seconds = peers.timed(lambda: found.extend(run_nmf(a, rank, **flags)))
-    return seconds, found[0], found[1]
+from suite import matrices
+from suite.answers import half_square_error
+from suite.bench import Bench
+from suite.tools import Problem, Settings, Tool, all_tools
 
-
-def rcppml(a: Any, rank: int, scratch: Path) -> Fit:
-    given, result = scratch / ("a.mtx" if scipy.sparse.issparse(a) else "a.bin"), scratch / "fit"
-    if scipy.sparse.issparse(a):
-        scipy.io.mmwrite(given, a)
-    else:
-        a.T.tofile(given)
-    words = ["Rscript", "-e", RCPPML, given, result, rank, a.shape[0]]
-    subprocess.run([str(word) for word in words], check=True)
-    seconds, w, h = np.split(np.fromfile(result), [1, 1 + a.shape[0] * rank])
-    return float(seconds[0]), w.reshape(-1, rank), h.reshape(rank, -1)
-
-
-def seconds_to(bench: Bench, path: Path, tries: list[Any], is_good: Callable[[Any], bool]) -> Any:
-    """Of the first of some fits that is good enough; NaN if none is."""
-    runs = (bench.fit(path, **flags) for flags in tries)
-    return next((run["seconds"]["solve"] for run in runs if is_good(run)), np.nan)
-
-
-def loss_row(bench: Bench, name: str, rank: int, peer: Callable[[Any, int, Path], Fit]) -> Any:
-    path = bench.matrix(name)
-    a = matrices.load(path)
-    theirs, w, h = peer(a, rank, bench.scratch)
-    loss = half_square_error(a, w, h)
-    tries = [{"rank": rank, "tolerance": tolerance} for tolerance in (1e-5, 1e-6, 1e-7)]
-    ours = seconds_to(bench, path, tries, lambda run: run["loss"] <= 1.001 * loss)
-    return f"{name}, k={rank}", peer.__name__, theirs, ours, theirs / ours
+# The quick ones come first, so that the time that they leave goes to the others.
+CASES = [
+    ("breast-cancer", 5, "frobenius"),
+    ("digits", 16, "frobenius"),
+    ("photograph", 20, "frobenius"),
+    ("signatures", 12, "kl"),
+    ("rare-classes", 10, "kl"),
+    ("spectra", 6, "frobenius"),
+    ("uneven-scales", 12, "frobenius"),
+    ("short-texts", 16, "kl"),
+    ("network", 10, "frobenius"),
+    ("cells", 12, "kl"),
+    ("tfidf", 16, "frobenius"),
+    ("fashion-10000", 20, "frobenius"),
+]
+EQUAL, NEAR = 1.001, 1.005  # the margins on the loss, for `defaults` and for `best`
+LOOSER, DEFAULT, TIGHTER = (1e-2, 1e-3, 1e-4), 1e-5, (1e-6, 1e-7)  # dnmf's tolerances
 
 
-def losses(bench: Bench) -> None:
-    """Each peer runs if it is installed. nmf-torch takes no sparse matrix."""
-    cases: list[Any] = [("fashion", 32, nmf_torch)] if find_spec("nmf") else []
-    if shutil.which("Rscript"):
-        cases += [("fashion", 32, rcppml), ("sparse", 16, rcppml)]
-    rows = (loss_row(bench, *case) for case in cases if bench.wants(case[0]))
-    bench.table(
-        "rivals", "workload|peer|its seconds|dnmf's, to within 0.1% of its loss|ratio", rows
-    )
+class End(Enum):
+    reached = "reached"
+    out_of_time = "out of time"
+    stalled = "it never reaches the loss"
+    unmatched = "dnmf never reaches its loss"
 
 
-def implicit_als(known: Any, rank: int) -> Fit:
-    from implicit.cpu.als import AlternatingLeastSquares
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1, "blas"):
-        model = AlternatingLeastSquares(factors=rank, random_state=1)
-        stored = scipy.sparse.csr_matrix(known)
-        seconds = peers.timed(lambda: model.fit(stored, show_progress=False))
-    return seconds, model.user_factors, model.item_factors.T
+SHORTFALLS = (End.out_of_time, End.stalled, End.unmatched)
 
 
-def surprise_nmf(known: Any, rank: int) -> Fit:
-    from surprise import NMF, Dataset, Reader
-
-    entries = known.tocoo()
-    table = pd.DataFrame({"user": entries.row, "item": entries.col, "rating": entries.data})
-    ratings = Dataset.load_from_df(table, Reader(rating_scale=(1, 5))).build_full_trainset()
-    model = NMF(n_factors=rank, random_state=1)
-    seconds = peers.timed(lambda: model.fit(ratings))
-    w, h = (np.zeros((size, rank)) for size in known.shape)
-    w[[ratings.to_raw_uid(user) for user in ratings.all_users()]] = model.pu
-    h[[ratings.to_raw_iid(item) for item in ratings.all_items()]] = model.qi
-    return seconds, w, h.T
+class Run(NamedTuple):
+    seconds: float
+    loss: float  # NaN if it is not known
+    end: End = End.reached
 
 
-def rating_rows(bench: Bench, rank: int = 8) -> Iterator[Any]:
-    every = matrices.load(bench.matrix("ratings")).tocoo()
-    is_hidden = np.random.default_rng(0).random(every.nnz) < 0.1
-    known, hidden = (
-        scipy.sparse.coo_array((every.data[kept], (every.row[kept], every.col[kept])), every.shape)
-        for kept in (~is_hidden, is_hidden)
-    )
-    path = bench.scratch / "known.npz"
-    scipy.sparse.save_npz(path, known.tocsr(), compressed=False)
-
-    def error(w: Any, h: Any) -> float:
-        predicted = (w[hidden.row] * h.T[hidden.col]).sum(1)
-        return float(np.sqrt(np.mean((predicted - hidden.data) ** 2)))
-
-    def our_error() -> float:
-        return error(*(np.load(bench.result / name) for name in ("W.npy", "H.npy")))
-
-    flags: dict[str, Any] = {"rank": rank, "observed_only": True, "l2_w": 2, "l2_h": 2}
-    tries = [flags | {"iterations": count} for count in (1, 2, 3, 5, 10, 20, 50, 1000)]
-
-    def row_of(peer: Callable[[Any, int], Fit]) -> Any:
-        theirs, w, h = peer(known, rank)
-        wanted = error(w, h)
-        ours = seconds_to(bench, path, tries, lambda _: our_error() <= wanted)
-        return peer.__name__, wanted, theirs, ours, theirs / ours
-
-    for module, peer in (("implicit", implicit_als), ("surprise", surprise_nmf)):
-        if find_spec(module):
-            yield row_of(peer)
-    seconds = bench.fit(path, **flags)["seconds"]["solve"]
-    yield "dnmf, converged", our_error(), "", seconds, ""
+def loss_of(problem: Problem, w: Any, h: Any) -> float:
+    if problem.loss == "frobenius":
+        return half_square_error(problem.a, w, h)
+    a, w, h = scipy.sparse.coo_array(problem.a), w.astype(float), h.astype(float)
+    # The floor forgives a tool that has rounded an estimate to zero.
+    estimates = np.maximum(np.einsum("ec,ec->e", w[a.row], h.T[a.col]), np.finfo(np.float32).eps)
+    return float(a.data @ (np.log(a.data / estimates) - 1) + w.sum(axis=0) @ h.sum(axis=1))
 
 
-def ratings(bench: Bench) -> None:
-    header = "tool|its held-out RMSE|its seconds|dnmf's, to that RMSE|ratio"
-    bench.table("ratings", header, rating_rows(bench))
+class Case:
+    """A problem, and dnmf's fits of it."""
+
+    def __init__(self, bench: Bench, name: str, rank: int, loss: str) -> None:
+        self.bench, self.path = bench, bench.matrix(name)
+        self.title = f"{name}, k={rank}, {loss}"
+        self.problem = Problem(matrices.load(self.path), rank, loss)
+        self.runs: dict[float, Run] = {}
+
+    def ours(self, tolerance: float = DEFAULT) -> Run:
+        if tolerance not in self.runs:
+            flags: Settings = {"rank": self.problem.rank, "loss": self.problem.loss}
+            if tolerance != DEFAULT:
+                flags["tolerance"] = tolerance
+            seconds = self.bench.fit(self.path, **flags)["seconds"]["solve"]
+            w, h = (np.load(self.bench.result / name) for name in ("W.npy", "H.npy"))
+            self.runs[tolerance] = Run(seconds, loss_of(self.problem, w, h))
+        return self.runs[tolerance]
+
+    def ours_to(self, goal: float, tolerances: Sequence[float]) -> Run | None:
+        return next((run for run in map(self.ours, tolerances) if run.loss <= goal), None)
+
+    def theirs(self, tool: Tool, settings: Settings, limit: float) -> Run:
+        try:
+            seconds, w, h = tool.fit(self.problem, settings, limit)
+        except TimeoutError:
+            return Run(limit, math.nan, End.out_of_time)
+        return Run(seconds, loss_of(self.problem, w, h))
+
+
+@dataclass
+class Result:
+    case: Case
+    tool: str
+    kind: str
+    theirs: Run
+    ours: Run
+
+    @property
+    def has_ratio(self) -> bool:
+        return self.theirs.end in (End.reached, End.out_of_time)
+
+    @property
+    def ratio(self) -> float:
+        return self.theirs.seconds / self.ours.seconds
+
+    def row(self) -> tuple[object, ...]:
+        ratio = ratio_text(self.ratio, [self]) if self.has_ratio else self.theirs.end.value
+        excess = self.theirs.loss / self.case.ours().loss - 1
+        above = "unknown" if math.isnan(excess) else f"{excess:+.2%}"
+        times = (self.theirs.seconds, self.ours.seconds)
+        return self.case.title, self.tool, self.kind, *times, ratio, above
+
+
+def ratio_text(ratio: float, sources: Sequence[Result]) -> str:
+    is_bound = any(result.theirs.end is End.out_of_time for result in sources)
+    return f"{'at least ' if is_bound else ''}{float(f'{ratio:.2g}'):g}x"
+
+
+def with_defaults(case: Case, tool: Tool, seconds: float) -> Result:
+    theirs, ours = case.theirs(tool, {}, seconds), None
+    if theirs.end is End.reached:
+        ours = case.ours_to(EQUAL * theirs.loss, (DEFAULT, *TIGHTER))
+        if ours is None:
+            theirs = theirs._replace(end=End.stalled if math.isnan(theirs.loss) else End.unmatched)
+    return Result(case, tool.name, "defaults", theirs, ours or case.ours())
+
+
+def search_iterations(case: Case, tool: Tool, settings: Settings, seconds: float) -> Run:
+    """The shortest run that reaches the goal, or else the longest that was seen not to."""
+    goal, deadline = NEAR * case.ours().loss, time.perf_counter() + seconds
+
+    def run_for(count: int) -> Run:
+        return case.theirs(tool, settings | tool.for_iterations(count), seconds)
+
+    too_few, count, last = 0, 1, Run(seconds, math.nan)
+    while not (run := run_for(count)).loss <= goal:
+        if run.end is End.out_of_time:
+            return last._replace(end=End.out_of_time)
+        # It has stalled if three times as many iterations closed under a twentieth of the gap.
+        if count >= max(3 * too_few, 200) and not last.loss - run.loss > (run.loss - goal) / 20:
+            return run._replace(end=End.stalled)
+        growth = min(10 if count == 1 else 3, (deadline - time.perf_counter()) / run.seconds)
+        if growth < 1.2:
+            return run._replace(end=End.out_of_time)
+        too_few, count, last = count, math.ceil(growth * count), run
+    # Three halvings leave the count within 15% of the least, or within an iteration.
+    for _ in range(3):
+        middle = round(math.sqrt(max(too_few, 1) * count))
+        if (shorter := run_for(middle)).loss <= goal:
+            count, run = middle, min(run, shorter)
+        else:
+            too_few = middle
+    return run
+
+
+def with_best_settings(case: Case, tool: Tool, seconds: float) -> Result:
+    candidates = tool.candidates(case.problem)
+    deadline, runs = time.perf_counter() + seconds, []
+    for done, settings in enumerate(candidates):
+        share = max(deadline - time.perf_counter(), seconds / 4) / (len(candidates) - done)
+        runs.append(search_iterations(case, tool, settings, share))
+    reached = [run for run in runs if run.end is End.reached]
+    unfinished = [run for run in runs if run.end is End.out_of_time]
+    theirs = min(reached or unfinished or [min(runs, key=lambda run: run.loss)])
+    ours = case.ours_to(NEAR * case.ours().loss, (*LOOSER, DEFAULT))
+    return Result(case, tool.name, "best", theirs, min(ours or case.ours(), case.ours()))
+
+
+def results(bench: Bench, tools: Sequence[Tool], deadline: float) -> Iterator[Result]:
+    """Each pair of a matrix and a tool gets an even share of the time that is left."""
+    cases = [Case(bench, *case) for case in CASES if bench.wants(case[0])]
+    pairs = [(case, tool) for case in cases for tool in tools if tool.takes(case.problem)]
+    for done, (case, tool) in enumerate(pairs):
+        case.ours()
+        share = max((deadline - time.perf_counter()) / (len(pairs) - done), 1)
+        began = time.perf_counter()
+        yield with_defaults(case, tool, 0.4 * share)
+        yield with_best_settings(case, tool, max(share - (time.perf_counter() - began), share / 2))
+
+
+def summary(group: Sequence[Result]) -> tuple[object, ...]:
+    """A matrix on which either side never reaches the loss has no ratio, and is only counted."""
+    timed = sorted((result for result in group if result.has_ratio), key=lambda one: one.ratio)
+    typical = spread = "none"
+    if timed:
+        typical = ratio_text(geometric_mean(result.ratio for result in timed), timed)
+        spread = " to ".join(ratio_text(end.ratio, [end]) for end in (timed[0], timed[-1]))
+    counts = (sum(result.theirs.end is end for result in group) for end in SHORTFALLS)
+    return group[0].tool, group[0].kind, len(group), typical, spread, *counts
+
+
+def installed_tools(bench: Bench, stack: ExitStack) -> Iterator[Tool]:
+    """Each has made a small fit, so that no later one pays for loading it."""
+    small = matrices.planted(200, 50)
+    for tool in all_tools(bench.scratch):
+        if not tool.is_installed():
+            print(f"{tool.name} is not installed, and is skipped")
+            continue
+        stack.enter_context(closing(tool))
+        for problem in (Problem(small, 4, "frobenius"), Problem(small, 4, "kl")):
+            if tool.takes(problem):
+                tool.fit(problem, tool.for_iterations(10), 60)
+        yield tool
+
+
+def to_equal_loss(bench: Bench) -> None:
+    """nmf-torch takes no sparse matrix, and RcppML has only the Frobenius loss."""
+    deadline = time.perf_counter() + bench.options.seconds
+    groups: dict[tuple[str, str], list[Result]] = {}
+    if not matrices.FASHION.exists():
+        print("Debian's dataset-fashion-mnist is not installed, and its matrix is skipped")
+
+    def noted(result: Result) -> tuple[object, ...]:
+        groups.setdefault((result.tool, result.kind), []).append(result)
+        return result.row()
+
+    with ExitStack() as stack:
+        tools = list(installed_tools(bench, stack))
+        header = "matrix|tool|settings|its seconds|dnmf's|ratio|its loss over dnmf's default"
+        bench.table("rivals", header, map(noted, results(bench, tools, deadline)))
+    header = "tool|settings|matrices|typical ratio|range|"
+    header += "|".join(end.value for end in SHORTFALLS)
+    bench.table("headline", header, map(summary, groups.values()))
