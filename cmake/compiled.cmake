@@ -17,13 +17,18 @@ endfunction()
 file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bindings/c/compiled/*.cpp)
 dnmf_add_compiled(dnmf_precompiled ${sources})
 
-# The run-time layer. Each header of definitions is a unit, but for these groups, whose members only
-# decide and describe. They share the time that their includes take, and need little optimising.
-set(group_verbs options record fit transform session plan run convert)
-set(group_model model loading components report report_page report_ranks report_svg)
-set(group_settings table settings placement)
-file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${DNMF_INCLUDE_DIR}/dnmf/runtime/impl
-     ${DNMF_INCLUDE_DIR}/dnmf/runtime/impl/*.hpp)
+# The run-time layer. Each header of definitions that runtime.hpp lists is a unit, but for these
+# groups, whose members only decide and describe. They share the time that their includes take, and
+# need little optimising.
+set(group_verbs settings/options_definitions model/record_definitions verbs/fit verbs/transform
+                verbs/session_definitions verbs/plan verbs/run verbs/convert)
+set(group_model model/model_definitions model/loading model/components_definitions report/report
+                report/page_definitions report/ranks report/svg_definitions)
+set(group_settings settings/table settings/settings_definitions settings/placement_definitions)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${DNMF_INCLUDE_DIR}/dnmf/runtime.hpp)
+file(READ ${DNMF_INCLUDE_DIR}/dnmf/runtime.hpp listed)
+string(REGEX REPLACE ".*#ifndef DNMF_PRECOMPILED" "" listed "${listed}")
+string(REGEX MATCHALL "[a-z]+/[a-z_]+[.]hpp" headers "${listed}")
 list(TRANSFORM headers REPLACE "[.]hpp$" "")
 list(REMOVE_ITEM headers ${group_verbs} ${group_model} ${group_settings})
 set(sources)
@@ -34,7 +39,7 @@ foreach(name IN ITEMS verbs model settings ${headers})
     set(members ${group_${name}})
     set_source_files_properties(${unit} PROPERTIES COMPILE_OPTIONS -O$<NOT:$<BOOL:${DNMF_SANITIZE}>>)
   endif()
-  list(TRANSFORM members REPLACE ".+" "#include <dnmf/runtime/impl/\\0.hpp>\n")
+  list(TRANSFORM members REPLACE ".+" "#include <dnmf/runtime/\\0.hpp>\n")
   string(JOIN "" includes ${members})
   file(CONFIGURE OUTPUT ${unit} CONTENT "${includes}")
   list(APPEND sources ${unit})

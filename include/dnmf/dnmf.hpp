@@ -13,6 +13,8 @@
 #include <dnmf/matrix/compressed.hpp>
 #include <dnmf/matrix/resplit.hpp>
 #include <dnmf/matrix/wrap.hpp>
+#include <dnmf/objective/min_volume.hpp>
+#include <dnmf/objective/simplex.hpp>
 #include <dnmf/rules/bcd.hpp>
 #include <dnmf/rules/bpp.hpp>
 #include <dnmf/rules/extrapolated.hpp>
@@ -27,3 +29,4 @@
 #include <dnmf/solve/compiled_rules.hpp>
 #include <dnmf/solve/factorize.hpp>
 #include <dnmf/solve/forecast.hpp>
+#include <dnmf/solve/session.hpp>

@@ -89,6 +89,49 @@ TEST_CASE("A checkpoint of version 1 gives back its factors, history and state")
   });
 }
 
+TEST_CASE("A checkpoint of version 1 from the automatic solver goes on with the steps it had") {
+  const test::Folder folder;
+  copy_fixtures("version_1", folder);
+  const auto check = [&](const char* name, Shape shape, AutoRule rule, Options options,
+                         double loss) {
+    CAPTURE(name);
+    const DenseBlock<float> whole{shape};
+    detail::for_each_entry(whole.view(), [&](Index i, Index j, float) {
+      whole.mutable_view()(i, j) = 16 * ((i % 4) * (j % 3) + (i % 3) * (j % 2)) + (i * j) % 2 + 1;
+    });
+    const Layout layout = RowPartition{}.layout(shape, test::world().size());
+    const auto mine = whole.view().slice(layout.block(test::world().rank()));
+    const DenseMatrix<float> a{test::world(), layout, DenseBlock<float>{mine, whole.storage()}};
+    options.rank = 2;
+    options.iterations = saved_at;
+    options.seed = 7;
+    options.checkpoints = {.folder = folder / "auto" / name, .resume = true};
+    const auto saved = factorize(a, rule, options);
+    CHECK(saved.resumed_from == saved_at);
+    CHECK(saved.loss == Approx(loss).epsilon(1e-3));
+    options.iterations = 50;
+    const auto further = factorize(a, rule, options);
+    CHECK(further.resumed_from == saved_at);
+    CHECK(further.history.back().loss <= 1.001 * saved.history.back().loss);
+  };
+  const std::vector<float> h{1, 2, 3, 1, 2, 3, 1, 2, 3, 1, 3, 1, 3, 1, 3, 1, 3, 1, 3, 1};
+  check("samples", {640, 640}, {}, {}, 12999.9);
+  check("newton", {12, 10}, {1}, {}, 7.57117);
+  check("penalised", {12, 10}, {}, {.penalty_w = {.l1 = 0.5}, .penalty_h = {.l2 = 0.25}}, 4.16951);
+  check("volume", {12, 10}, {},
+        {.start = Start::spa, .terms_w = {Simplex{}}, .terms_h = {MinVolume{0.05}}}, 3921.58);
+  check("held", {12, 10}, {1}, holding_h(DenseView{h.data(), 2, 10}), 648.772);
+}
+
+TEST_CASE("A checkpoint of version 2 goes on from its place in its own schedule") {
+  const test::Folder folder;
+  copy_fixtures("version_2", folder);
+  const auto fit = factorize(matrix<double>(), AutoRule{1}, fitting(folder / "auto", 2 * saved_at));
+  CHECK(fit.resumed_from == saved_at);
+  CHECK(fit.history.size() == 2 * saved_at);
+  CHECK(fit.history.back().loss <= 1.001 * fit.history[saved_at - 1].loss);
+}
+
 TEST_CASE("A saved search of version 1 is taken up where it stopped") {
   const test::Folder folder;
   copy_fixtures("version_1", folder);
@@ -107,6 +150,9 @@ TEST_CASE("Fixtures of the present formats can be written", "[.][write]") {
     REQUIRE(fit.iterations == saved_at);
     WARN(name << " has the loss " << fit.loss);
   });
+  Options automatic = fitting(folder / "auto", 100);
+  automatic.progress = [](const Progress& now) { return now.iteration < saved_at; };
+  REQUIRE(factorize(matrix<double>(), AutoRule{1}, automatic).iterations == saved_at);
   SelectOptions options = searching(folder);
   options.progress = [](const SelectProgress& now) { return now.rank < 3; };
   REQUIRE(select_rank(matrix<float>(), Hals{}, options).stopped);

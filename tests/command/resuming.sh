@@ -35,9 +35,17 @@ for signal in TERM USR1; do
   grep -q "stopped early at iteration $(saved)," said
 done
 
-echo "a full disk fails the run and keeps the checkpoint"
+echo "a disk too full for a checkpoint keeps the last one, and fails only a run that is stopped"
 cp out/checkpoint.dnmf kept
-(ulimit -f 8 && fails 1 "can't write" "${endless[@]}" --checkpoint-every 0.001)
+(
+  ulimit -f 16
+  "${endless[@]}" --checkpoint-every 0.001 2>said &
+  victim=$!
+  until grep -q "checkpoint is lost" said; do kill -0 $victim && sleep 0.005; done
+  kill -USR1 $victim
+  wait $victim && exit 1
+  [[ $(grep -c "can't write" said) == 2 ]]
+)
 cmp kept out/checkpoint.dnmf
 fails 2 "other settings" "${endless[@]}" --seed 1
 

@@ -54,10 +54,11 @@ detail::RuleFor<B, T> rule_of(const Job& job) {
 
 template <Backend B, Scalar T>
 Factorization<T> fit_on(const B& backend, const detail::PreparedMatrix<T>& a, const Job& job) {
-  detail::Runs runs{detail::runs_of(job.options)};
-  for (detail::RunSpec& run : runs.specs) run.noise = job.noise;
-  const auto fitting =
-      detail::open_fit<B, T>(backend, a, rule_of<B, T>(job), job.options, runs, job.tactics);
+  const detail::RuleFor<B, T> rule = rule_of<B, T>(job);
+  detail::Job asked = detail::job_of(job.options, rule.traits(1).beta);
+  asked.objective.known.weighted = a.weights.has_value();
+  for (detail::RunSpec& run : asked.runs) run.noise = job.noise;
+  const auto fitting = detail::open_fit<B, T>(backend, a, rule, asked);
   if (job.change_matrix) {
     fitting->step(job.options.iterations);
     job.change_matrix();

@@ -36,7 +36,6 @@ struct Job {
   dnmf::detail::Noise noise;
   std::optional<Matrix> weights;
   std::optional<Storage> weights_storage;
-  dnmf::detail::Tactics tactics;
   /// If it is set, it is called after the iterations, and the matrix is then fitted again.
   std::function<void()> change_matrix;
 

@@ -118,18 +118,14 @@ TEST_CASE("A tournament of starts picks the same winner on a GPU") {
                     test::some_cases(3, 2));
 }
 
-TEST_CASE("A component that is moved on the host is moved on the GPU too") {
-  const Matrix a = test::tabulate(
-      30, 24, [](Index i, Index j) { return (i % 3 == j % 3 ? 1 + i % 4 : 0.01) * (1 + j % 5); });
-  // Multiplicative updates never part two components that begin alike.
-  const test::Factors start{
-      test::tabulate(30, 3, [](Index i, Index c) { return (i % 3 == 0) == (c == 0) ? 1 : 0.1; }),
-      test::tabulate(3, 24, [](Index c, Index j) { return (j % 3 == 0) == (c == 0) ? 1 : 0.1; })};
-  Job job = job_of({}, start, 60);
-  job.options.tolerance = 1e-2;
-  const double stuck = fit_on_cpu(a, job).relative_error;
-  job.tactics.reseeds = true;
-  REQUIRE(fit_on_cpu(a, job).relative_error < stuck / 2);
+TEST_CASE("Terms that are worked out on the host reach every rule on a GPU") {
+  const Matrix a = test::planted(30, 24, 3, 1);
+  Job job{.rule = GENERATE(Rule::frobenius, Rule::kl, Rule::hals, Rule::beta, Rule::newton),
+          .options = {.rank = 3, .iterations = 5, .tolerance = 0}};
+  const double plain = fit_on_cpu(a, job).loss;
+  const Quadratic term{{1, 2, 3}, {3, 1, -1, 1, 3, 1, -1, 1, 3}};
+  job.options.terms_w = job.options.terms_h = {term};
+  REQUIRE(fit_on_cpu(a, job).loss > 1.01 * plain);
   require_as_on_cpu(a, job, test::some_cases(3, 4), 1e-6);
 }
 

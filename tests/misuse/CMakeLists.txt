@@ -12,6 +12,7 @@ function(dnmf_add_misuse name pattern)
 endfunction()
 
 dnmf_add_misuse(rule_without_update "rule.update.* invalid")
+dnmf_add_misuse(extrapolated_state "needs.the.state")
 dnmf_add_misuse(partition_as_batcher "batcher.plan.* invalid")
 dnmf_add_misuse(device_memory_on_the_host "Host.*Device")
 

@@ -23,6 +23,12 @@ using View = dnmf::DenseView<float, dnmf::Device>;
 using View = dnmf::DenseView<float>;
 #endif
 
+#ifdef DNMF_EXTRAPOLATED_STATE
+const dnmf::Extrapolated quicker{dnmf::Bcd{}};
+#else
+const dnmf::Extrapolated quicker{dnmf::Bpp{}};
+#endif
+
 void wrap(View view) { dnmf::wrap(dnmf::SelfCommunicator{}, view); }
 
 void factorize(const dnmf::DenseMatrix<float>& a) {

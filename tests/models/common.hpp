@@ -67,16 +67,18 @@ inline std::vector<Grid> grids() {
   return all;
 }
 
-/// Collective. A fit that is stopped at its first chance, and then resumed.
-inline Model interrupted_fit_of(const LabelledMatrix& a, const Settings& settings) {
+/// Collective. A fit that is stopped and then resumed. The stop comes at its first chance in the
+/// last stage, or sooner, after so many reports of progress.
+inline Model interrupted_fit_of(const LabelledMatrix& a, const Settings& settings,
+                                Index reports = std::numeric_limits<Index>::max()) {
   const Folder folder;
   const Settings saving = settings.with({{"output", folder / "fit"}});
-  const auto until_it_iterates = [](const RunStatus& now) {
-    return !now.fit || now.fit->iteration == 0;
+  const auto until_it_iterates = [&](const RunStatus& now) {
+    return !now.fit || (now.fit->iteration == 0 && reports-- > 0);
   };
   REQUIRE(fit({{.comm = world(), .progress = until_it_iterates}, a, saving}, {}).stopped());
   Model resumed = fit_of(a, saving.with({{"resume", true}}));
-  REQUIRE(resumed.number("resumed_from") > 0);
+  REQUIRE(resumed.number("resumed_from") >= 0);
   return resumed;
 }
 

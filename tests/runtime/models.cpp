@@ -1,7 +1,7 @@
 // Every way to give a matrix leads to the same model, which can be saved, loaded and applied.
 #include "common.hpp"
 
-#include <dnmf/runtime/components.hpp>
+#include <dnmf/runtime/model/components.hpp>
 
 namespace test::runtime {
 

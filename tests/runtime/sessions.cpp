@@ -41,9 +41,22 @@ TEST_CASE("A refit is a warm start on the new values, however the solver gets at
   std::ranges::copy(next.values, a.values.begin());
   session.refit();
   session.solve();
-  const Model expected =
-      fit({everyone(), next.view()}, settings.with({{"start_w", gather(before.w<double>())},
-                                                    {"start_h", gather(before.h<double>())}}));
+  // No entry begins below a thousandth of its component's mean.
+  const auto lifted = [](const DenseMatrix<double>& factor, Axis axis) {
+    const auto whole = gather(factor);
+    const DenseView<double> all = whole.local().mutable_view();
+    const DenseView<double> tall = axis == Axis::rows ? all : all.transposed();
+    for (Index c = 0; c < tall.cols; ++c) {
+      double sum = 0;
+      for (Index i = 0; i < tall.rows; ++i) sum += tall(i, c);
+      for (Index i = 0; i < tall.rows; ++i)
+        tall(i, c) = std::max(tall(i, c), 1e-3 * sum / tall.rows);
+    }
+    return whole;
+  };
+  const Model expected = fit({everyone(), next.view()},
+                             settings.with({{"start_w", lifted(before.w<double>(), Axis::rows)},
+                                            {"start_h", lifted(before.h<double>(), Axis::cols)}}));
   const Model after = session.model();
   CHECK(gap(after, expected) < 1e-10);
   CHECK(after.number("relative_error") == Approx(expected.number("relative_error")));

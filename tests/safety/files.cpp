@@ -1,7 +1,7 @@
 // Drafts, and the limits that control groups set.
 #include <catch2/catch.hpp>
 #include <dnmf/comm/shared_file.hpp>
-#include <dnmf/runtime/limits.hpp>
+#include <dnmf/runtime/settings/limits.hpp>
 
 #include "safety/files.hpp"
 

@@ -144,7 +144,9 @@ TEST_CASE("every rank can be kept, and each component has a parent in the rank b
              std::sqrt((transposed(high) * high)(c, c) * (transposed(low) * low)(p, p));
     };
     REQUIRE(found.scores[1].parents[c] == (cosine(1) > cosine(0) ? 1 : 0));
-    REQUIRE(found.scores[1].parent_cosines[c] == Approx(std::max(cosine(0), cosine(1))));
+    REQUIRE(
+        found.scores[1].parent_cosines[c] ==
+        Approx(std::max(cosine(0), cosine(1))).epsilon(0.01));  // They are of the runs' medians.
   }
   // Only a rank that could be chosen needs all of its runs and a hold-out.
   REQUIRE((found.scores[1].runs == 10 && !found.scores[1].holdout_losses.empty()));

@@ -29,8 +29,8 @@ template <Scalar T = double>
 Factorization<T> fit(const Matrix& a, const Case& in, const Rule<T>& rule, const Options& options,
                      int threads = 1) {
   const auto matrix = test::distribute<T>(a, in.storage, in.grid);
-  return detail::solve<Cpu, T>(Cpu{{threads}}, matrix, rule, in.batcher, options,
-                               {detail::runs_of(options)})[0];
+  const detail::Job job = detail::job_of(options, rule.traits(1).beta);
+  return detail::open_fit<Cpu, T>(Cpu{{threads}}, {matrix, in.batcher}, rule, job)->finish()[0];
 }
 
 Case plain_case() { return {"plain", test::Storage::row_major, test::row_grid(), AutoBatcher{}}; }

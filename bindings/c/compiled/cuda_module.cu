@@ -2,8 +2,8 @@
 #include <dnmf/core/option_name.hpp>
 #include <dnmf/cuda/backend.cuh>
 #include <dnmf/cuda/wrap.hpp>
-#include <dnmf/runtime/cuda_module.hpp>
-#include <dnmf/runtime/gpu_arrays.hpp>
+#include <dnmf/runtime/data/gpu_arrays.hpp>
+#include <dnmf/runtime/settings/cuda_module.hpp>
 #ifdef DNMF_WITH_NCCL
 #include <dnmf/comm/nccl.hpp>
 #endif

@@ -1,16 +1,14 @@
 // The starts drawn from the data and the primitives under them, compiled once for all of this
 // project's programs.
-#include <dnmf/solve/spa_start.hpp>
+#include <dnmf/solve/starts.hpp>
 
 namespace dnmf::detail {
 template FactorPair<float> nndsvd_start(const AnyMatrix<float>&, const DataStart&, bool);
 template FactorPair<double> nndsvd_start(const AnyMatrix<double>&, const DataStart&, bool);
 template FactorPair<float> kmeans_start(const AnyMatrix<float>&, const DataStart&);
 template FactorPair<double> kmeans_start(const AnyMatrix<double>&, const DataStart&);
-template FactorPair<float> spa_start(const AnyMatrix<float>&, const DataStart&,
-                                     std::optional<Axis>);
-template FactorPair<double> spa_start(const AnyMatrix<double>&, const DataStart&,
-                                      std::optional<Axis>);
+template MakeStart<float> data_start<float>;
+template MakeStart<double> data_start<double>;
 
 namespace linalg {
 template Clustering<float> kmeans(const AnyMatrix<float>&, const KMeansOptions&);

@@ -174,7 +174,7 @@ class Planner {
   Index wanted_batches(const Plan& form) const {
     const Extents job{work_, form};
     const bool is_whole =
-        on_device_ || form.tiled || work_.holdout || is_shared(work_.grid, form.axis);
+        on_device_ || form.tiled || work_.groups > 1 || is_shared(work_.grid, form.axis);
     if (!loss_of(work_).has_hessians() || !is_whole) return batches_for_a(form);
     // Unless the sweep is fused, a batch's whole product is held at once.
     const double rows = form.tiled ? std::max(job.x_rows, job.y_rows) : job.x_rows;

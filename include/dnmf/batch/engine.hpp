@@ -47,12 +47,14 @@ struct Update {
   /// so that a backend may use a fused kernel of its own.
   const typename S::ConstView* ratio_summary = nullptr;
   Penalty penalty;
+  /// If it is set, a sweep that accumulates nothing may skip rows of which this is true.
+  const FunctionRef<bool(Range rows)>* are_at_rest = nullptr;
 };
 
 /// A backend at work on one matrix, on one process. Work is put on numbered lanes: that of one lane
-/// runs in order, and lanes may overlap. Only `total` and `Staged::download` wait for it. Nothing
-/// is allocated on a device once the first iteration has begun. CpuEngine says what each member
-/// does.
+/// runs in order, and lanes may overlap. Only `total`, `fetch` and `Staged::download` wait for it.
+/// Nothing is allocated on a device once the first iteration has begun. CpuEngine says what each
+/// member does.
 template <class E, class T>
 concept Engine =
     Scalar<T> && Step<typename E::Step> &&
@@ -68,6 +70,8 @@ concept Engine =
       { engine.sums(Shape{}).view(lane) } -> std::same_as<typename E::View>;
       { engine.tally() } -> std::same_as<typename E::Tally>;
       { engine.filter_room() } -> std::same_as<typename E::FilterRoom>;
+      engine.fetch(DenseView<T>{}, y);
+      engine.put(x, DenseView<const T>{});
       // Factors.
       { engine.stage(HostFactor<T>{}, Axis{}) } -> std::same_as<typename E::Staged>;
       { staged.acquire(lane, Range{}) } -> std::same_as<FactorRows<T, typename E::Space>>;

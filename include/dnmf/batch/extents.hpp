@@ -2,7 +2,6 @@
 #pragma once
 
 #include <dnmf/batch/plan.hpp>
-#include <dnmf/core/filter.hpp>
 
 #include <cmath>
 
@@ -31,7 +30,7 @@ struct Extents {
       scalar * (padded(work.rank, scalar) + padded(work.state_columns, scalar));
   const double product_row = scalar * product_stride(work);
   const double matrices = work.weighted ? 2 : 1;  ///< A, and its weights
-  const double groups = work.holdout ? Holdout::groups : 1;
+  const double groups = work.groups;
 
   double batch_rows = 0;     ///< of X, in the largest batch
   double batch_bytes = 0;    ///< of the largest batch, or tile, of A
@@ -48,14 +47,14 @@ struct Extents {
   double x_bytes() const { return work.runs * x_rows * factor_row; }
   double y_bytes() const { return work.runs * y_rows * factor_row; }
 
-  /// A lane's p, and with a hold-out its copies of x and p sorted by group.
+  /// A lane's p, and with groups its copies of x and p sorted by group.
   double products_bytes() const {
     const double p = plan.tiled ? work.runs * longest_piece() : batch_rows;
-    return p * product_row + (work.holdout ? longest_piece() * (factor_row + product_row) : 0);
+    return p * product_row + (groups > 1 ? longest_piece() * (factor_row + product_row) : 0);
   }
 
   /// A run's rows in the order of their groups.
-  double order_bytes() const { return work.holdout ? 8 * (x_rows + y_rows) : 0; }
+  double order_bytes() const { return groups > 1 ? 8 * (x_rows + y_rows) : 0; }
 
   /// What the host holds for any backend: the factors, and a sparse block that is recompressed.
   double loop_bytes() const {

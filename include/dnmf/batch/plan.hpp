@@ -38,8 +38,9 @@ struct Workload {
   Index summary_rows = 0;
   Index state_columns = 0;
   Index runs = 1;         ///< that share each read of A
-  bool filtered = false;  ///< whether runs see A rescaled, perturbed or with a hold-out
-  bool holdout = false;
+  bool filtered = false;  ///< whether runs see A through a Filter
+  /// Into which a factor's rows are sorted for each update, each with a summary of its own.
+  Index groups = 1;
   Resources resources{};
   bool skips_absent = true;  ///< whether a sparse block is met at its stored entries alone
   bool weighted = false;     ///< whether a matrix of weights is read with A

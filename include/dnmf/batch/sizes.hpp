@@ -27,7 +27,7 @@ inline bool shares_out_y(const Workload& work, const Plan& plan) {
   const Axis axis = other(plan.axis);
   const Index rows = work.shape.along(axis) / work.grid.rows / work.grid.cols;
   return work.grid.along(plan.axis) > 1 && work.resources.device_memory == 0 && !plan.tiled &&
-         !work.holdout && rows * work.rank * work.scalar_bytes >= 32_KiB;
+         work.groups == 1 && rows * work.rank * work.scalar_bytes >= 32_KiB;
 }
 
 /// The entries that a pass computes with.

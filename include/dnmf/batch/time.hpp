@@ -106,7 +106,7 @@ class TimeModel {
   /// their products, and each process sends to every other.
   void add_sums(Forecast& made, Axis axis) const {
     const unsigned sharers = work_.grid.along(other(axis));
-    const double rows = work_.local.along(axis) + work_.summary_rows * (work_.holdout ? 10.0 : 1.0);
+    const double rows = work_.local.along(axis) + work_.summary_rows * 1.0 * work_.groups;
     const bool is_shared = axis != plan_.axis && shares_out_y(work_, plan_);
     const double row = product_stride(work_) +
                        (is_shared ? padded(work_.rank, work_.scalar_bytes) : product_stride(work_));

@@ -15,7 +15,7 @@
 
 // `omp simd` with these clauses, without which g++ leaves most loops scalar at -O2. clang needs no
 // asking, and warns whenever it is asked in vain.
-#ifdef __clang__
+#if defined(__clang__) || defined(__CUDACC__)
 #define DNMF_VECTORIZE(clauses)
 #else
 #define DNMF_PRAGMA(words) _Pragma(#words)

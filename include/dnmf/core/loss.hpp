@@ -29,6 +29,11 @@ DNMF_HOST_DEVICE constexpr Index padded(Index columns, Index scalar_bytes) {
 /// The entries in the first n rows of a lower triangle.
 DNMF_HOST_DEVICE constexpr Index triangle(Index n) { return n * (n + 1) / 2; }
 
+/// Where a = e·(1 + d) and |d| is below this, the terms of a divergence cancel. It is then taken
+/// from the series e^β·(d²/2)·(1 + (β − 2)·d/3·(1 + (β − 3)·d/4·(...))), up to d⁶.
+template <Scalar T>
+inline constexpr double series_reach = sizeof(T) == 4 ? 0x1p-4 : 0x1p-10;
+
 /// What one entry adds to a product in two parts: `first` times its row of y, and `second` times
 /// that row again or, for Product::newton, times the row's outer product.
 template <Scalar T>

@@ -23,6 +23,7 @@ enum class Purpose : std::uint32_t {
   planted_noise = 10,
   planted_places = 11,
   sample = 12,
+  seeds = 13,
 };
 
 /// Scrambles 64 bits (the finaliser of SplitMix64).

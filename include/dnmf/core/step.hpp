@@ -34,7 +34,8 @@ struct StepContext {
   Index fixed = 0;      ///< an update must leave this many leading columns of x as they are
   Penalty penalty{};    ///< on this side
   std::span<const LossPoint> history{};  ///< of earlier iterations, in host memory
-  bool first = false;  ///< whether this is the first step of iteration 0, from a random start
+  bool first = false;    ///< whether this is the first step of iteration 0, from a random start
+  bool simplex = false;  ///< whether each row of x must sum to 1
 };
 
 namespace detail {

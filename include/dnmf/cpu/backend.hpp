@@ -179,7 +179,8 @@ class CpuEngine {
                          .operands = operands,
                          .update = &erased,
                          .p_terms = p_terms,
-                         .q_terms = q_terms};
+                         .q_terms = q_terms,
+                         .skips = sums ? nullptr : update.are_at_rest};
     products_.run(sums ? into(*sums, sweep) : sweep);
     return true;
   }
@@ -205,7 +206,13 @@ class CpuEngine {
     };
     workers().share(threads, y.rows, y.rows, [&](Worker& worker, Range rows) {
       Step step{worker};
-      add(step, y.slice_rows(rows), part_of(worker));
+      if (rows.size() <= longest_sum) return add(step, y.slice_rows(rows), part_of(worker));
+      const View stage = worker.before.matrix<T>(s.shape(), s.row_stride);
+      clear_rows(stage);
+      for_each_piece(rows, longest_sum, [&](Range some) {
+        add(step, y.slice_rows(some), stage);
+        run(worker.isa, Drain<T>{part_of(worker).data, stage.data, s.rows * s.row_stride});
+      });
     });
     drain(s, threads, [&](int number) { return part_of(workers()[number]).data; });
   }
@@ -228,10 +235,18 @@ class CpuEngine {
     comm.reduce(reduction_of(rows.data, rows.rows * rows.row_stride));
   }
 
+  /// Waits for lane 0, and copies a few padded rows to the host.
+  void fetch(DenseView<T> to, ConstView from) const { copy(from, to); }
+  /// On lane 0: the other way.
+  void put(View to, DenseView<const T> from) const { copy(from, to); }
+
   /// What a tally has gained on all lanes since it was last asked.
   double total(Tally& tally) const { return tally.take(); }
 
  private:
+  /// A summary of more rows is added up in stages, or float would lose its last digits.
+  static constexpr Index longest_sum = 16384;
+
   Workers& workers() { return products_.workers; }
   int sums_copies() const { return tiles_.plan.thread_sums ? tiles_.plan.threads : 1; }
   int threads_for(Shape shape) { return workers().worth(shape.size() * (shape.cols + 16.0) / 4); }

@@ -37,9 +37,13 @@ class DenseSweep {
     if (rows.empty()) return;
     DenseView<T> q = sweep_.q_of(worker_);
     const bool turns_q = sweep_.forms_q() && blocking_.along_lines && !blocking_.turned;
-    if (turns_q) q = zeros_turned(q.shape());
-    for_each_piece(rows, blocking_.strip_rows, [&](Range strip) { run_strip(strip, rows.end, q); });
-    if (turns_q) call(Pack<T>{sweep_.q_of(worker_), q, true});
+    // A turned q is added up in stages, or float would lose the last digits of a long sum.
+    for_each_piece(rows, 256 * blocking_.strip_rows, [&](Range stage) {
+      if (turns_q) q = zeros_turned(q.shape());
+      for_each_piece(stage, blocking_.strip_rows,
+                     [&](Range strip) { run_strip(strip, rows.end, q); });
+      if (turns_q) call(Pack<T>{sweep_.q_of(worker_), q, true});
+    });
   }
 
  private:
@@ -65,6 +69,7 @@ class DenseSweep {
   }
 
   void run_strip(Range strip, Index end, DenseView<T> q) {
+    if (sweep_.skips && (*sweep_.skips)(strip)) return;
     strip_ = strip;
     packed_ = false;
     aim_ahead(end);
@@ -204,7 +209,8 @@ class DenseSweep {
   double entrywise(Task task, DenseView<const T> s, DenseView<T> estimates = {},
                    DenseView<const T> weights = {}) const {
     T* seconds = task == Task::coefficients ? estimates.row(estimates.rows) : nullptr;
-    return call(Entrywise<T>{task, sweep_.loss, s, estimates, seconds, weights});
+    return call(Entrywise<T>{task, sweep_.loss, s, estimates, seconds, weights,
+                             sweep_.measured != nullptr});
   }
 
   /// What multiplies the factor in this tile's product.

@@ -26,7 +26,7 @@ inline Footprint cpu_footprint(const Extents& job) {
   const Workload& work = job.work;
   const Plan& plan = job.plan;
   const bool copies_tiles = work.streamed || (work.sparse && plan.tiles > 1);
-  const bool unfused = plan.tiled || work.holdout || is_shared(work.grid, plan.axis);
+  const bool unfused = plan.tiled || work.groups > 1 || is_shared(work.grid, plan.axis);
   const double tiles = copies_tiles ? job.matrices * (1 + plan.resident_batches) : 0;
   const double filtered = !work.filtered ? 0 : plan.keeps_filtered ? work.runs : plan.lanes;
   const double run = job.sums_bytes() * (plan.thread_sums ? plan.threads : 1) + job.order_bytes() +

@@ -36,6 +36,7 @@ class SparseSweep {
     Index stage_begin = rows.begin;
 
     for_each_strip(rows, [&](Range strip) {
+      if (sweep_.skips && (*sweep_.skips)(strip)) return;
       const SparseRows<T> a = whole(strip);
       if (sweep_.measured) sweep_.measured->add(worker_, measure(a, strip));
       if (sweep_.forms_p()) {
@@ -128,7 +129,8 @@ class SparseSweep {
                                                 {a.values + first, 1, count},
                                                 {estimates + first, 1, count},
                                                 seconds ? seconds + first : nullptr,
-                                                {weights ? weights + first : nullptr, 1, count}});
+                                                {weights ? weights + first : nullptr, 1, count},
+                                                sweep_.measured != nullptr});
     }
     return total;
   }

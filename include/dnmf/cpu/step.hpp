@@ -10,6 +10,19 @@
 
 namespace dnmf::detail {
 
+/// For a row function that says `is_vectorized`, and so gains from the widest vectors.
+template <std::invocable<Index> Work>
+struct EachRow {
+  Index rows;
+  Work work;
+
+  template <int Bytes>
+  DNMF_KERNEL void run() const {
+    const Work local = work;
+    for (Index i = 0; i < rows; ++i) local(i);
+  }
+};
+
 template <Scalar T>
 class CpuStep {
  public:
@@ -34,6 +47,8 @@ class CpuStep {
 
   template <std::invocable<Index> Work>
   void for_each_row(Index rows, const Work& work) const {
+    if constexpr (requires { Work::is_vectorized; })
+      return run(worker_.isa, EachRow<Work>{rows, work});
     for (Index i = 0; i < rows; ++i) work(i);
   }
 

@@ -30,6 +30,9 @@ struct Sweep {
   CpuTally* p_terms = nullptr;
   CpuTally* q_terms = nullptr;
 
+  /// With an update and no q: strips of which this is true are left out.
+  const FunctionRef<bool(Range)>* skips = nullptr;
+
   bool forms_p() const { return p.data != nullptr || update != nullptr; }
   bool forms_q() const { return q.data != nullptr; }
   Index rank() const { return operands.x.cols; }

@@ -165,6 +165,15 @@ class CudaEngine {
     transfers_.sum(lane, comm, rows.data, values_in(rows));
   }
 
+  void fetch(DenseView<T> to, ConstView from) {
+    transfers_.download(0, from.data, values_in(from), [&](Range piece, const T* values) {
+      std::copy_n(values, piece.size(), to.data + piece.begin);
+    });
+  }
+  void put(View to, DenseView<const T> from) {
+    transfers_.upload<T>(0, to.data, from.data, values_in(to));
+  }
+
   double total(Tally& tally) {
     double sum = 0;
     transfers_.download(0, tally.of(lanes_[0]), plan_.lanes * DeviceSizes::tally_slots,

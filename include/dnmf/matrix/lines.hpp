@@ -28,28 +28,35 @@ struct Scan {
   Index batch_bytes = 8_MiB;
 };
 
-/// Calls visit(thread, line) for each line, or part of a line, of this process's block.
+/// Calls visit(thread, line) for each line of a batch, which is the block `where` of its matrix.
+template <Scalar T>
+void for_each_line(const Batch<T>& batch, Block where, int threads,
+                   FunctionRef<void(int, const Line<T>&)> visit) {
+  const auto* dense = std::get_if<DenseView<const T>>(&batch);
+  const auto* sparse = std::get_if<SparseView<T>>(&batch);
+  const Axis axis = dense ? dense->major() : sparse->major();
+  const Range lines = where.along(axis), across = where.along(other(axis));
+  share_out(threads, lines.size(), [&](int thread, Range part) {
+    for (Index i = part.begin; i < part.end; ++i) {
+      if (i % 1024 == 0) check_interruption();
+      Line<T> line{axis, lines.begin + i, across.begin, nullptr, nullptr, across.size()};
+      if (dense) {
+        line.values = axis == Axis::rows ? dense->row(i) : dense->transposed().row(i);
+      } else {
+        line.values = sparse->values + sparse->offsets[i];
+        line.indices = sparse->indices + sparse->offsets[i];
+        line.size = sparse->offsets[i + 1] - sparse->offsets[i];
+      }
+      visit(thread, line);
+    }
+  });
+}
+
+/// The same for each line, or part of a line, of this process's block.
 template <Scalar T>
 void for_each_line(const AnyMatrix<T>& a, Scan scan, FunctionRef<void(int, const Line<T>&)> visit) {
   BlockReader<T>{a}.for_each_batch(scan.batch_bytes, [&](const Batch<T>& batch, Block where) {
-    const auto* dense = std::get_if<DenseView<const T>>(&batch);
-    const auto* sparse = std::get_if<SparseView<T>>(&batch);
-    const Axis axis = dense ? dense->major() : sparse->major();
-    const Range lines = where.along(axis), across = where.along(other(axis));
-    share_out(scan.threads, lines.size(), [&](int thread, Range part) {
-      for (Index i = part.begin; i < part.end; ++i) {
-        if (i % 1024 == 0) check_interruption();
-        Line<T> line{axis, lines.begin + i, across.begin, nullptr, nullptr, across.size()};
-        if (dense) {
-          line.values = axis == Axis::rows ? dense->row(i) : dense->transposed().row(i);
-        } else {
-          line.values = sparse->values + sparse->offsets[i];
-          line.indices = sparse->indices + sparse->offsets[i];
-          line.size = sparse->offsets[i + 1] - sparse->offsets[i];
-        }
-        visit(thread, line);
-      }
-    });
+    for_each_line<T>(batch, where, scan.threads, visit);
   });
 }
 

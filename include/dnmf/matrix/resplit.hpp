@@ -29,27 +29,30 @@ void copy_batch(const Batch<T>& batch, DenseView<T> to) {
 }
 
 /// One sparse matrix in `slot` from pieces that tile it, each with its place. Pieces that share a
-/// line come in order along it. Zeros are not stored.
+/// line come in order along it. The zeros of a dense piece are not stored. Those that a sparse one
+/// stores are, since they may be all that tells a known zero from an unknown entry.
 template <Scalar T>
 SparseView<T> join(std::span<const std::pair<Batch<T>, Block>> pieces, Shape shape, Axis compressed,
                    BatchSlot<T>& slot) {
-  const auto for_each_non_zero = [&](const auto& visit) {
+  const auto for_each_stored = [&](const auto& visit) {
     for (const auto& [batch, place] : pieces) {
       const Index first_line = place.along(compressed).begin;
       const Index first_index = place.along(other(compressed)).begin;
+      const bool keeps_zeros = std::holds_alternative<SparseView<T>>(batch);
       for_each_entry(compressed == Axis::rows ? batch : transposed(batch),
                      [&](Index line, Index index, T value) {
-                       if (value != 0) visit(first_line + line, first_index + index, value);
+                       if (value != 0 || keeps_zeros)
+                         visit(first_line + line, first_index + index, value);
                      });
     }
   };
   std::vector<Index> next(shape.along(compressed) + 1);
-  for_each_non_zero([&](Index line, Index, T) { ++next[line + 1]; });
+  for_each_stored([&](Index line, Index, T) { ++next[line + 1]; });
   std::partial_sum(next.begin(), next.end(), next.begin());
 
   const auto out = slot.sparse(shape, next.back(), compressed);
   std::copy(next.begin(), next.end(), out.offsets);
-  for_each_non_zero([&](Index line, Index index, T value) {
+  for_each_stored([&](Index line, Index index, T value) {
     out.indices[next[line]] = static_cast<SparseIndex>(index);
     out.values[next[line]++] = value;
   });
@@ -190,7 +193,7 @@ using ResidentBlock =
 }  // namespace detail
 
 /// Collective. A copy of `a` in any other layout, in memory even if `a` is streamed. Dense blocks
-/// come out row-major and gapless; sparse ones keep their compressed axis and lose stored zeros.
+/// come out row-major and gapless; sparse ones keep their compressed axis and stored zeros.
 /// Throws if the layout doesn't suit the matrix and its processes.
 template <LocalBlock Local, Partition P>
 DistMatrix<detail::ResidentBlock<Local>> resplit(const DistMatrix<Local, P>& a,

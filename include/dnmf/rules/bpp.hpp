@@ -8,8 +8,9 @@
 namespace dnmf {
 namespace detail {
 
-/// Minimises ½·x·(s + l2·I)·xᵀ − x·(p − l1)ᵀ over x ≥ 0, for one row, in double.
-template <Factor View, ConstFactor ConstView>
+/// Minimises ½·x·(s + l2·I)·xᵀ − x·(p − l1)ᵀ over x ≥ 0, for one row, in double. With `OwnHessian`
+/// it solves RowProblems instead, with a `least` of 0.
+template <Factor View, ConstFactor ConstView, bool OwnHessian = false>
 struct Pivoting {
   View x;
   ConstView p;
@@ -21,10 +22,10 @@ struct Pivoting {
 
   DNMF_HOST_DEVICE void operator()(Index i, double* scratch) const {
     const Index k = x.cols;
-    const Row row{scratch, scratch + k, scratch + 2 * k, scratch + 3 * k, scratch + 4 * k};
+    const Row row{i, scratch, scratch + k, scratch + 2 * k, scratch + 3 * k, scratch + 4 * k};
     for (Index j = fixed; j < k; ++j) {
-      row.target[j] = p(i, j) - penalty.l1;
-      for (Index l = 0; l < fixed; ++l) row.target[j] -= s(j, l) * double{x(i, l)};
+      row.target[j] = p(i, j) - penalty.l1 - (OwnHessian && s.rows > 0 ? s(0, j) : 0);
+      for (Index l = 0; l < fixed; ++l) row.target[j] -= hessian(row, j, l) * double{x(i, l)};
       row.free[j] = x(i, j) > 0 ? 1 : 0;  // the last solution is a good guess
     }
     // Swap all the wrong variables while that helps, with three tries to spare; else just the last.
@@ -45,7 +46,7 @@ struct Pivoting {
     }
     for (Index j = fixed; j < k; ++j) {
       // A dead component keeps its value, so that the other factor can bring it back.
-      if (s(j, j) + penalty.l2 > 0) x(i, j) = row.solution[j] > 0 ? row.solution[j] : 0;
+      if (hessian(row, j, j) + penalty.l2 > 0) x(i, j) = row.solution[j] > 0 ? row.solution[j] : 0;
     }
   }
 
@@ -53,6 +54,7 @@ struct Pivoting {
   static constexpr double rounding = 8 * std::numeric_limits<typename View::value_type>::epsilon();
 
   struct Row {
+    Index number;
     double* target;
     double* solution;
     double* free;  ///< 1 for a variable that is not held at zero
@@ -60,10 +62,15 @@ struct Pivoting {
     double* lower;  ///< the Cholesky factor of the free variables' part of s, k x k
   };
 
+  DNMF_HOST_DEVICE double hessian(const Row& row, Index j, Index l) const {
+    if (!OwnHessian) return s(j, l);
+    return p(row.number, p.cols - triangle(x.cols) + (l < j ? triangle(j) + l : triangle(l) + j));
+  }
+
   DNMF_HOST_DEVICE bool is_wrong(const Row& row, Index j) const {
     if (row.free[j] > 0) return row.solution[j] < 0;
     double pull = 0;
-    for (Index l = fixed; l < x.cols; ++l) pull += s(j, l) * row.solution[l];
+    for (Index l = fixed; l < x.cols; ++l) pull += hessian(row, j, l) * row.solution[l];
     return row.target[j] - pull > rounding * std::fabs(pull);
   }
 
@@ -74,18 +81,18 @@ struct Pivoting {
       double* const mine = row.lower + j * k;
       row.solution[j] = mine[j] = 0;
       if (row.free[j] == 0) continue;
-      double pivot = s(j, j) + penalty.l2, rest = row.target[j];
+      double pivot = hessian(row, j, j) + penalty.l2, rest = row.target[j];
       for (Index l = fixed; l < j; ++l) {
         const double* const theirs = row.lower + l * k;
         mine[l] = 0;
         if (theirs[l] == 0) continue;
-        double value = s(j, l);
+        double value = hessian(row, j, l);
         for (Index m = fixed; m < l; ++m) value -= mine[m] * theirs[m];
         mine[l] = value / theirs[l];
         pivot -= mine[l] * mine[l];
         rest -= mine[l] * row.solution[l];
       }
-      if (pivot <= rounding * s(j, j)) continue;
+      if (pivot <= rounding * hessian(row, j, j)) continue;
       mine[j] = std::sqrt(pivot);
       row.solution[j] = rest / mine[j];
     }

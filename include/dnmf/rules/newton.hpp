@@ -1,43 +1,10 @@
 #pragma once
 
 #include <dnmf/core/error.hpp>
-#include <dnmf/rules/rule.hpp>
+#include <dnmf/rules/on_simplex.hpp>
 
 namespace dnmf {
 namespace detail {
-
-/// RowProblems for one row, for a backend that has no kernel of its own for them.
-template <Factor View, ConstFactor ConstView>
-struct SolveRowProblem {
-  RowProblems<View, ConstView> all;
-
-  DNMF_HOST_DEVICE void operator()(Index i, double* bounds) const {
-    const View& x = all.x;
-    const Index k = x.cols;
-    const auto* const t = all.p.row(i) + all.p.cols - triangle(k);
-    double trace = 0;
-    for (Index j = 0; j < k; ++j) {
-      bounds[j] = all.least * x(i, j);
-      trace += t[triangle(j) + j];
-    }
-    for (int sweep = 0; sweep < all.sweeps; ++sweep) {
-      for (Index j = all.fixed; j < k; ++j) {
-        double slope = all.penalty.l1 + all.penalty.l2 * x(i, j) - all.p(i, j);
-        if (all.s.rows > 0) slope += all.s(0, j);
-        for (Index l = 0; l < k; ++l) {
-          slope += t[l < j ? triangle(j) + l : triangle(l) + j] * double{x(i, l)};
-        }
-        const double curvature = t[triangle(j) + j] + all.penalty.l2;
-        if (curvature > 0) {
-          const double moved = x(i, j) - slope / curvature;
-          x(i, j) = moved > bounds[j] ? moved : bounds[j];
-        } else if (slope > 0 || trace == 0) {
-          x(i, j) = 0;
-        }
-      }
-    }
-  }
-};
 
 /// A multiplicative step for one row, from its Newton product under KL. The step's numerator is
 /// x·T, and its denominator is twice that, less b − s.
@@ -62,7 +29,7 @@ struct ScaleRow {
       double below = 2 * above[j] - all.p(i, j) + all.penalty.l1 + all.penalty.l2 * x(i, j);
       if (all.s.rows > 0) below += all.s(0, j);
       if (below < above[j] / most_growth) below = above[j] / most_growth;
-      if (below > 0) x(i, j) *= above[j] / below;
+      if (below > 0 && above[j] >= 0) x(i, j) *= above[j] / below;
     }
   }
 };
@@ -76,6 +43,7 @@ struct ScaleRow {
 struct Newton {
   static constexpr auto product = Product::newton;  // p = [b, T]
   static constexpr double least_share = 0.1;
+  using SimplexUpdate = Newton;
 
   double beta = 1;  ///< 1 or 2
   int sweeps = 5;   ///< of coordinate descent, on each row's quadratic
@@ -98,15 +66,12 @@ struct Newton {
         .fixed = context.fixed,
         .least = is_exact ? 0 : least_share,
         .sweeps = is_exact ? detail::sweeps_at(context, sweeps) : sweeps};
+    if (context.simplex) return detail::solve_on_simplex(step, problems);
     // Under KL a Newton step at most doubles a row, and a multiplicative one finds its scale.
     if (context.first && !is_exact) {
       return step.for_each_row(x.rows, x.cols, detail::ScaleRow<View, ConstView>{problems});
     }
-    if constexpr (requires { step.solve_rows(problems); }) {
-      step.solve_rows(problems);
-    } else {
-      step.for_each_row(x.rows, x.cols, detail::SolveRowProblem<View, ConstView>{problems});
-    }
+    step.solve_rows(problems);
   }
 
   std::string name() const { return "newton " + std::to_string(sweeps); }

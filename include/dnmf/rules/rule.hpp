@@ -4,7 +4,6 @@
 #include <dnmf/core/step.hpp>
 
 #include <algorithm>
-#include <functional>
 #include <memory>
 #include <string>
 
@@ -55,7 +54,7 @@ Loss loss_of(const R& rule) {
 /// The sweeps of coordinate descent for a least-squares step. Rows that are new to a fit get many,
 /// since a poor first guess at them would spoil the other factor.
 inline int sweeps_at(const StepContext& context, int usual) {
-  return context.iteration == 0 ? std::max(usual, 20 * std::clamp(usual, 2, 6)) : usual;
+  return context.iteration == 0 ? std::max(usual, 20 * std::clamp(usual, 1, 3)) : usual;
 }
 
 /// What a rule declares, with defaults for what it doesn't.
@@ -65,36 +64,28 @@ struct RuleTraits {
   Index summary_rows = 0;
   Index state_columns = 0;
   int check_every = 10;
-  bool is_ratio_update = false;      ///< whether `update` is just step.scale_by_ratio
-  bool keeps_previous_rows = false;  ///< see RowWise
+  bool is_ratio_update = false;  ///< whether `update` is just step.scale_by_ratio
+  bool keeps_simplex = false;    ///< whether `update` honours context.simplex
   std::string name{};
-  std::optional<Side> simplex{};  ///< the factor whose rows sum to 1; see OnSimplex
-  /// A penalty on a factor's Gram matrix; see MinVolume. Such a rule has prepare(step, s, of_next),
-  /// which also gets the summary of the factor that is updated next, and leaves in the last row of
-  /// s what the watched loss lacks of the penalty.
-  std::function<double(Side, DenseView<const double>)> gram_penalty{};
 
   Loss loss() const { return {product, beta}; }
 };
 
+/// A rule says so by naming itself, so that an heir with an update of its own doesn't.
 template <class R>
-concept HasGramPenalty = requires { &R::gram_penalty; };
+concept KeepsSimplex = std::same_as<typename R::SimplexUpdate, R>;
 
 template <NamesProduct R>
 RuleTraits traits_of(const R& rule, Index rank) {
   const Loss loss = loss_of(rule);
   RuleTraits traits{loss.product, loss.beta, loss.summary_rows(rank)};
-  traits.keeps_previous_rows = requires { R::keeps_previous_rows; };
+  traits.keeps_simplex = KeepsSimplex<R>;
   if constexpr (requires { rule.summary_rows(rank); })
     traits.summary_rows = rule.summary_rows(rank);
   if constexpr (requires { rule.state_columns(rank); })
     traits.state_columns = rule.state_columns(rank);
   if constexpr (requires { rule.check_every; }) traits.check_every = rule.check_every;
   if constexpr (requires { rule.name(); }) traits.name = rule.name();
-  if constexpr (requires { rule.simplex; }) {
-    if constexpr (std::same_as<decltype(rule.simplex), Side>) traits.simplex = rule.simplex;
-  }
-  if constexpr (HasGramPenalty<R>) traits.gram_penalty = std::bind_front(&R::gram_penalty, rule);
   if constexpr (requires { typename R::RatioUpdate; }) {
     traits.is_ratio_update = std::same_as<typename R::RatioUpdate, R>;  // not of an heir
   }
@@ -118,7 +109,7 @@ class AnyRule {
 
   RuleTraits traits(Index rank) const { return held_->traits(rank); }
   void summary(S& step, ConstView y, View s) const { held_->summary(step, y, s); }
-  void prepare(S& step, View s, ConstView of_next) const { held_->prepare(step, s, of_next); }
+  void prepare(S& step, View s) const { held_->prepare(step, s); }
   void update(S& step, View x, ConstView p, ConstView s) const { held_->update(step, x, p, s); }
 
  private:
@@ -126,7 +117,7 @@ class AnyRule {
     virtual ~Interface() = default;
     virtual RuleTraits traits(Index) const = 0;
     virtual void summary(S&, ConstView, View) const = 0;
-    virtual void prepare(S&, View, ConstView) const = 0;
+    virtual void prepare(S&, View) const = 0;
     virtual void update(S&, View, ConstView, ConstView) const = 0;
   };
 
@@ -135,9 +126,7 @@ class AnyRule {
     explicit Held(R held) : rule(std::move(held)) {}
     RuleTraits traits(Index rank) const override { return traits_of(rule, rank); }
     void summary(S& step, ConstView y, View s) const override { rule.summary(step, y, s); }
-    void prepare([[maybe_unused]] S& step, [[maybe_unused]] View s,
-                 [[maybe_unused]] ConstView of_next) const override {
-      if constexpr (HasGramPenalty<R>) rule.prepare(step, s, of_next);
+    void prepare([[maybe_unused]] S& step, [[maybe_unused]] View s) const override {
       if constexpr (Prepares<R, S>) rule.prepare(step, s);
     }
     void update(S& step, View x, ConstView p, ConstView s) const override {

@@ -66,17 +66,19 @@ class RunClusters {
     const Index count = std::ssize(runs_), neighbours = std::max<Index>(3 * count / 10, 1);
     std::vector<Index> outliers;
     for (Cluster& cluster : clusters_) {
-      std::vector<double> distances = cosines_within(cluster);
-      for (double& each : distances) each = std::sqrt(std::max(2 - 2 * each, 0.0));
       Cluster kept;
-      for (const Member member : cluster) {
-        const auto row = std::span{distances}.subspan(member.run * count, count);
-        row[member.run] = HUGE_VAL;
-        std::ranges::sort(row);
-        if (std::accumulate(row.begin(), row.begin() + neighbours, 0.0) < 0.5 * neighbours) {
-          kept.push_back(member);
+      for_each_piece({0, count}, entries_at_once / count, [&](Range some) {
+        std::vector<double> distances = cosines_within(cluster, some);
+        for (double& each : distances) each = std::sqrt(std::max(2 - 2 * each, 0.0));
+        for (Index r = some.begin; r < some.end; ++r) {
+          const auto row = std::span{distances}.subspan((r - some.begin) * count, count);
+          row[r] = HUGE_VAL;
+          std::ranges::sort(row);
+          if (std::accumulate(row.begin(), row.begin() + neighbours, 0.0) < 0.5 * neighbours) {
+            kept.push_back(cluster[r]);
+          }
         }
-      }
+      });
       outliers.push_back(count - std::ssize(kept));
       if (!kept.empty()) cluster = kept;
     }
@@ -104,8 +106,8 @@ class RunClusters {
   };
   using Cluster = std::vector<Member>;
 
-  /// The rows of a factor that are gathered at a time.
-  static constexpr Index strip_rows = 256;
+  /// This bounds what is gathered at a time, however many runs there are.
+  static constexpr Index entries_at_once = 256_KiB;
 
   // Each of these combines the entries of each column of `members` into its first.
   static void total(DenseView<T> members) {
@@ -143,6 +145,7 @@ class RunClusters {
   static void for_each_strip(std::span<const Cluster> clusters,
                              const std::vector<DenseBlock<T>>& factors, const ByRun& weights,
                              FunctionRef<void(Index, DenseView<T>, Range)> use) {
+    const Index strip_rows = std::min<Index>(entries_at_once / std::ssize(factors), 256);
     std::vector<T> room(factors.size() * strip_rows);
     for_each_piece({0, factors[0].shape().rows}, strip_rows, [&](Range where) {
       for (Index c = 0; c < std::ssize(clusters); ++c) {
@@ -172,10 +175,11 @@ class RunClusters {
     return result;
   }
 
-  std::vector<double> cosines_within(const Cluster& cluster) const {
-    const linalg::Owned<T> gram{std::ssize(cluster), std::ssize(cluster)};
+  /// Between some of a cluster's members and all of them.
+  std::vector<double> cosines_within(const Cluster& cluster, Range some) const {
+    const linalg::Owned<T> gram{some.size(), std::ssize(cluster)};
     for_each_strip({&cluster, 1}, runs_, to_unit_, [&](Index, DenseView<T> members, Range) {
-      linalg::gemm<T>(gram, members, members.transposed());
+      linalg::gemm<T>(gram, members.slice_rows(some), members.transposed());
     });
     return share_.added_up({gram.values().begin(), gram.values().end()});
   }

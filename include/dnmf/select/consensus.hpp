@@ -22,7 +22,7 @@ template <Scalar T>
 Consensus<T> find_consensus(const PreparedMatrix<T>& matrix, const BoundSolver<T>& solver,
                             Index rank, const SelectOptions& options) {
   const MaskedTraps masked;
-  Ensemble<T> ensemble{matrix, solver, {.search = at_one_rank(options, rank), .keeps_h = true}};
+  Ensemble<T> ensemble{matrix, solver, at_one_rank(options, rank), true};
   Scheduler<T>& scheduler = ensemble.scheduler();
   std::vector<RunId> ids;
   ids.reserve(options.runs);
@@ -38,7 +38,7 @@ Consensus<T> find_consensus(const PreparedMatrix<T>& matrix, const BoundSolver<T
   const std::vector<const Trial<T>*> sorted = by_loss(trials);
   DenseBlock<T> medians;
   ByAxis<DenseBlock<T>> spreads;
-  scheduler.for_each(1, [&](Index, const BoundSolve<T>&) {
+  scheduler.for_each(1, [&](Index, const OpenJob<T>&) {
     RunClusters<T> clusters = ensemble.clusters(sorted);
     found.stability = clusters.stability();
     found.outlying_runs = clusters.drop_outliers();

@@ -3,10 +3,11 @@
 
 #include <dnmf/select/clusters.hpp>
 #include <dnmf/select/scheduler.hpp>
+#include <dnmf/solve/older_formats.hpp>
 
 namespace dnmf::detail {
 
-inline void check_search(const SelectOptions& options, Shape shape) {
+inline void check_search(const SelectOptions& options, double beta, Shape shape) {
   const Index largest = std::min({shape.rows, shape.cols, largest_rank});
   if (options.min_rank < 1 || options.max_rank < options.min_rank) {
     refuse("the ranks to try must rise from 1 or more, and ", options.min_rank, " to ",
@@ -32,6 +33,11 @@ inline void check_search(const SelectOptions& options, Shape shape) {
   if (!(options.noise >= 0 && options.noise < 1)) {
     refuse("the noise must be at least 0 and below 1, not ", options.noise);
   }
+  if (options.perturbation == Perturbation::poisson && beta <= 0) {
+    refuse(option("perturbation", "poisson"),
+           " draws zeros, whose loss is infinite under a beta of",
+           " 0 or less, such as Itakura-Saito's: use ", option("perturbation", "uniform"));
+  }
   if (options.iterations < 1) refuse("a search needs at least one iteration for each run");
   if (options.runs_at_once < 0) refuse("the number of runs at once can't be negative");
 }
@@ -41,26 +47,28 @@ template <Scalar T>
 class Ensemble {
  public:
   /// Refuses unusable options and entries, and cuts the range to the lines that are not empty.
-  Ensemble(const PreparedMatrix<T>& matrix, const BoundSolver<T>& solver, RunSettings<T> asked)
-      : settings(std::move(asked)),
+  Ensemble(const PreparedMatrix<T>& matrix, const BoundSolver<T>& solver, SelectOptions options,
+           bool keeps_h)
+      : settings(std::move(options), solver.rule.beta, keeps_h),
         progress_(settings.search.progress),
         matrix_(matrix),
         solver_(solver) {
     SelectOptions& search = settings.search;
     const AnyMatrix<T>& a = matrix.a;
+    Objective& objective = settings.job.objective;
+    objective.known.weighted = matrix.weights.has_value();
     together(a.comm(), [&] {
-      check_search(search, a.shape());
-      Options each = settings.options();
+      check_search(search, objective.beta, a.shape());
+      Job each = settings.job;
       each.checkpoints = search.checkpoints;
-      check_options(each, solver.rule);
-      check_given(search.fixed_w, Axis::rows, a.shape(), search.max_rank, each.fixed_w);
-      check_given(search.fixed_h, Axis::cols, a.shape(), search.max_rank, each.fixed_h);
+      check_job(each, solver.rule);
+      check_given(search.fixed_w, Axis::rows, a.shape(), search.max_rank, objective.fixed.rows);
+      check_given(search.fixed_h, Axis::cols, a.shape(), search.max_rank, objective.fixed.cols);
     });
     const Scan scan{solver.resources.threads};
     const bool is_sparse = workload_of(a).sparse;
-    search.observed_only = search.observed_only && is_sparse;
-    const SurveyRules rules{search.missing, solver.rule.loss().allows_zeros(),
-                            !search.observed_only};
+    const bool only_stored = objective.known.observed_only &= is_sparse;
+    const SurveyRules rules{search.missing, solver.rule.loss().allows_zeros(), !only_stored};
     std::vector<Survey> parts;
     matrix.totals(rules, [&] { return survey(a, scan, rules, parts); });
     totals = matrix_totals(a, solver.rule.beta, search.max_rank + 1);
@@ -72,14 +80,13 @@ class Ensemble {
              ", since its other rows or columns are empty, so ", search.min_rank, " is too high");
     }
     search.max_rank = std::min(search.max_rank, totals.lines);
-    settings.can_hold_out =
-        search.criterion == Criterion::witnesses &&
-        !(is_sparse && !search.observed_only && solver.rule.loss().can_leave_out());
+    settings.can_hold_out = search.criterion == Criterion::witnesses &&
+                            !(is_sparse && !only_stored && solver.rule.loss().can_leave_out());
     if (!search.checkpoints.folder.empty()) {
-      const std::uint64_t input = fingerprint(a, scan, search.observed_only);
-      const bool may_be_old = search.observed_only && search.missing && search.checkpoints.resume;
+      const std::uint64_t input = fingerprint(a, scan, only_stored);
+      const bool may_be_old = only_stored && search.missing && search.checkpoints.resume;
       records = {a.comm(), search.checkpoints, input, settings_checksum(),
-                 may_be_old ? fingerprint_with_nan(input, a) : input};
+                 may_be_old ? older::fingerprint_with_nan(input, a) : input};
     }
     scheduler_.emplace(matrix, solver, settings, records, progress_);
     if (!scheduler_->deals()) return;
@@ -111,14 +118,18 @@ class Ensemble {
 
   /// Collective over the scheduler's matrix. The best H for a W of which this process has the
   /// scheduler's share.
-  Factorization<T> refit_for_runs(const BoundSolve<T>& solve, const DenseBlock<T>& w) const {
-    return refit(solve, scheduler_->matrix(), w);
+  Factorization<T> refit_for_runs(const OpenJob<T>& open, const DenseBlock<T>& w) const {
+    return h_for(open, scheduler_->matrix(), w);
   }
 
-  /// The same, laid out like the caller's matrix, with the history of a run.
+  /// The same, laid out like the caller's matrix, with the history of a run. W is then solved for
+  /// that H, so that it is what `transform` gives the same rows.
   Factorization<T> result(const DenseBlock<T>& w, const std::vector<LossPoint>& history,
                           bool converged) const {
-    Factorization<T> fit = refit(solver_.solve, matrix_, w);
+    Factorization<T> fit = h_for(solver_.open, matrix_, w);
+    if (settings.job.objective.fixed.rows < w.shape().cols) {
+      fit = solved(solver_.open, matrix_, Axis::cols, {fit.w, fit.h});
+    }
     fit.history = history;
     fit.iterations = history.back().iteration;
     fit.stop_reason = converged ? StopReason::converged : StopReason::iterations;
@@ -126,20 +137,26 @@ class Ensemble {
   }
 
  private:
-  Factorization<T> refit(const BoundSolve<T>& solve, const PreparedMatrix<T>& matrix,
+  Factorization<T> h_for(const OpenJob<T>& open, const PreparedMatrix<T>& matrix,
                          const DenseBlock<T>& w) const {
     const Index rank = w.shape().cols, first = scheduler_->shares().rows.rows.begin;
     const auto read = [&](Block block, DenseView<double> to) {
       copy(w.view().slice({block.rows.shifted(-first), block.cols}), to);
       w.storage().evict();
     };
-    Options options = settings.options();
-    options.fixed_w = rank;
-    options.tolerance = Options{}.tolerance;  // The problem is convex, so it needs no set length.
-    const RunSpec run{.rank = rank,
-                      .start_w = {{matrix.a.rows(), rank}, read},
-                      .start_h = settings.search.fixed_h};
-    Factorization<T> fit = std::move(solve(matrix, options, {{run}}).front());
+    return solved(open, matrix, Axis::rows,
+                  {{{matrix.a.rows(), rank}, read}, settings.search.fixed_h});
+  }
+
+  /// A fit with all of one factor held.
+  Factorization<T> solved(const OpenJob<T>& open, const PreparedMatrix<T>& matrix, Axis held,
+                          const ByAxis<GivenFactor>& given) const {
+    Job job = settings.job;
+    job.runs = {{.rank = given.rows.shape().cols, .given = given}};
+    job.objective.fixed[held] = job.rank();
+    job.least_start = slight_lift;
+    job.stop.tolerance = Stop{}.tolerance;  // The problem is convex, so it needs no set length.
+    Factorization<T> fit = std::move(open(matrix, job)->finish().front());
     together(matrix.a.comm(), [&] { set_aside(fit, scheduler_->shares()); });
     return fit;
   }
@@ -181,11 +198,13 @@ class Ensemble {
           o.iterations, Index{o.missing}, Index{settings.can_hold_out}}) {
       words.push_back(number);
     }
-    for (const double number : std::array{solver_.rule.beta, o.noise, o.tolerance, o.penalty_w.l1,
-                                          o.penalty_w.l2, o.penalty_h.l1, o.penalty_h.l2}) {
+    const Objective& objective = settings.job.objective;
+    const Penalty w = objective.uniform(Axis::rows), h = objective.uniform(Axis::cols);
+    for (const double number : {objective.beta, o.noise, o.tolerance, w.l1, w.l2, h.l1, h.l2}) {
       words.push_back(std::bit_cast<std::uint64_t>(number));
     }
-    for (const unsigned char letter : solver_.rule.name) words.push_back(letter);
+    for (const unsigned char letter : solver_.rule.name + objective.names_of_terms())
+      words.push_back(letter);
 
     // What version 1 could not ask for adds words only where it is used.
     if (settings.keeps_h) words.push_back(1);

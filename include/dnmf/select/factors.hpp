@@ -72,28 +72,11 @@ FactorShares shares_of(const AnyMatrix<T>& a,
 /// 1 / length, but 0 for a dead component.
 inline double reciprocal(double length) { return length > 0 ? 1 / length : 0; }
 
-/// A matrix laid out like a factor of the fit, with this process's part taken from `tall`.
-template <Scalar T>
-DenseMatrix<T> laid_out_like(const Factorization<T>& fit, Axis axis, const DenseBlock<T>& tall) {
-  const DenseMatrix<T>& factor = axis == Axis::rows ? fit.w : fit.h;
-  const auto view = axis == Axis::rows ? tall.view() : tall.view().transposed();
-  return {factor.comm(), factor.layout(), DenseBlock<T>{view, tall.storage()}};
-}
-
 /// Moves a fit's factors to scratch files where the shares name a folder, since the plan of the
 /// next fit counts on having the memory to itself.
 template <Scalar T>
 void set_aside(Factorization<T>& fit, const FactorShares& shares) {
-  for (const Axis axis : both_axes) {
-    if (!shares[axis].scratch) continue;
-    const DenseBlock<T> held = tall_factor(fit, axis);
-    const DenseBlock<T> spilled = padded_block<T>(held.shape(), &*shares[axis].scratch);
-    for_each_part(spilled, [&](DenseView<T> to, Range rows) {
-      copy(held.view().slice_rows(rows), to);
-      held.storage().evict();
-    });
-    (axis == Axis::rows ? fit.w : fit.h) = laid_out_like(fit, axis, spilled);
-  }
+  if (shares.rows.scratch) set_aside(fit, *shares.rows.scratch);
 }
 
 }  // namespace dnmf::detail

@@ -58,7 +58,11 @@ struct SelectOptions {
   /// Leading columns of W, or rows of H, that every run holds as given. They count in the rank.
   GivenFactor fixed_w{};
   GivenFactor fixed_h{};
-  bool observed_only = false;  ///< as in Options
+  bool observed_only = false;  ///< this and the rest are as in Options
+  Weights weights{};
+  Terms terms_w{};
+  Terms terms_h{};
+  StopCriterion stop{};
 };
 
 namespace detail {
@@ -111,8 +115,8 @@ template <Scalar T>
 struct Selection {
   std::optional<Index> rank;  ///< none if the data supports no rank of the range
   std::string reasons;        ///< a few sentences for people
-  /// With a rank: W is the runs' median, largest component first, and H is fitted to it. The
-  /// history is that of the best run.
+  /// With a rank: H is fitted to the median of the runs' W, largest component first, and W is then
+  /// solved for that H. The history is that of the best run.
   std::optional<Factorization<T>> fit{};
   std::vector<double> stability{};  ///< of each component of `fit`
   std::vector<RankScore> scores{};  ///< of the ranks that were tried, in order
@@ -128,8 +132,8 @@ struct Selection {
 /// `progress` stopped the runs.
 template <Scalar T>
 struct Consensus {
-  /// W is the runs' median, largest component first, and H is fitted to it. The history is that of
-  /// the best run.
+  /// H is fitted to the median of the runs' W, largest component first, and W is then solved for
+  /// that H. The history is that of the best run.
   std::optional<Factorization<T>> fit{};
   std::vector<double> stability{};  ///< the mean silhouette of each component's copies in all runs
   /// For each component, how many of its copies lie far from the others. The median and the spread

@@ -7,49 +7,6 @@
 namespace dnmf {
 namespace detail {
 
-/// The figures of a run or a rank, one after another, to be sent or stored. A type lists its
-/// fields once, in `fields(visit)`, for both directions. New fields go last, and keep their values
-/// on reading a record from before them.
-class Figures {
- public:
-  template <std::movable Thing>
-  static Words of(Thing& thing) {
-    Figures figures{{}, false};
-    thing.fields(figures);
-    return std::move(figures.words_);
-  }
-  template <std::movable Thing>
-  static void into(Thing& thing, Words words) {
-    Figures figures{std::move(words), true};
-    thing.fields(figures);
-  }
-
-  template <Plain Field>
-  void operator()(Field& field) {
-    using Bits = std::array<std::uint64_t, sizeof(Field) / 8>;
-    auto bits = std::bit_cast<Bits>(field);
-    for (std::uint64_t& word : bits) {
-      if (!reads_) words_.push_back(word);
-      if (reads_ && next_ < words_.size()) word = words_[next_++];
-    }
-    field = std::bit_cast<Field>(bits);
-  }
-  template <Plain Field>
-  void operator()(std::vector<Field>& fields) {
-    std::uint64_t size = fields.size();
-    (*this)(size);
-    if (reads_) fields.resize(std::min<std::size_t>(size, words_.size()));
-    for (Field& field : fields) (*this)(field);
-  }
-
- private:
-  Figures(Words words, bool reads) : words_(std::move(words)), reads_(reads) {}
-
-  Words words_;
-  bool reads_;
-  std::size_t next_ = 0;
-};
-
 inline constexpr const char* records_folder = "search-state";
 
 /// A file for each record. In the machine's byte order, it is a header of 64-bit words:
@@ -73,6 +30,7 @@ class Records {
       : folder_(where.folder / records_folder),
         input_(input),
         old_input_(old_input.value_or(input)),
+        on_loss_(where.on_loss),
         settings_(settings) {
     together(comm, [&] {
       if (comm.rank() != 0) return;
@@ -98,6 +56,22 @@ class Records {
                        }));
     format.write_header(comm, draft, header);
     draft.publish();
+  }
+
+  /// The same for a search that goes on, and that is worth more than its records. It returns false
+  /// if the record could not be written.
+  template <std::movable Record>
+  bool try_to_save(const FactorShares& shares, const std::string& name, Record& record) const {
+    try {
+      save(shares, name, record);
+      return true;
+    } catch (const Error& error) {
+      if (error.kind() == Error::Kind::interrupted) throw;
+      static std::mutex one_at_a_time;
+      const std::scoped_lock lock{one_at_a_time};
+      if (on_loss_) on_loss_(error);
+      return false;
+    }
   }
 
   /// Collective over the shares. `widths` are the numbers of columns of its factors.
@@ -175,6 +149,7 @@ class Records {
   std::filesystem::path folder_;
   std::uint64_t input_ = 0;
   std::uint64_t old_input_ = 0;
+  std::function<void(const Error&)> on_loss_;
   std::uint64_t settings_ = 0;
 };
 

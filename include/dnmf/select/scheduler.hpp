@@ -7,16 +7,6 @@
 
 namespace dnmf::detail {
 
-/// A backend and a rule, with their types forgotten.
-template <Scalar T>
-struct BoundSolver {
-  BoundSolve<T> solve;
-  /// Any number of threads may call it at once. It is empty where the backend is not the host.
-  BoundSolve<T> solve_on_one_thread{};
-  Resources resources;  ///< all that the backend offers
-  RuleTraits rule;      ///< at the largest rank
-};
-
 /// Every member is collective, but for the accessors.
 template <Scalar T>
 class Scheduler {
@@ -30,8 +20,8 @@ class Scheduler {
         progress_(progress),
         matrix_(matrix),
         deals_(should_deal()),
-        solve_(deals_ && solver.solve_on_one_thread ? solver.solve_on_one_thread : solver.solve),
-        threads_(deals_ && solver.solve_on_one_thread ? solver.resources.threads : 1) {
+        open_(deals_ && solver.open_on_one_thread ? solver.open_on_one_thread : solver.open),
+        threads_(deals_ && solver.open_on_one_thread ? solver.resources.threads : 1) {
     if (deals_) copy_to_all();
     choose_runs_at_once();
   }
@@ -56,10 +46,10 @@ class Scheduler {
 
   /// Calls work(0), ..., work(count − 1) on every process, on several threads where runs are dealt
   /// out. The work may be collective over `matrix()`. What it throws is raised on every process.
-  void for_each(Index count, FunctionRef<void(Index, const BoundSolve<T>&)> work) const {
+  void for_each(Index count, FunctionRef<void(Index, const OpenJob<T>&)> work) const {
     std::atomic<Index> next = 0;
     on_workers([&](int) {
-      for (Index i = 0; (i = next++) < count;) work(i, solve_);
+      for (Index i = 0; (i = next++) < count;) work(i, open_);
     });
   }
 
@@ -114,12 +104,11 @@ class Scheduler {
 
   /// Nothing if no plan fits.
   std::optional<Plan> plan_for(Workload work, Index runs) const {
-    work.weighted = matrix_.weights.has_value();
     work.rank = settings_.search.max_rank;
-    work = with_runs(std::move(work), solver_.rule, {}, settings_.options());
+    work = with_runs(std::move(work), solver_.rule, {}, settings_.job.objective);
     work.runs = runs;
     work.filtered = true;
-    work.holdout = settings_.can_hold_out;
+    work.groups = settings_.can_hold_out ? Holdout::groups : 1;
     work.resources = solver_.resources;
     try {
       return matrix_.batcher.plan(work);
@@ -130,19 +119,31 @@ class Scheduler {
 
   bool should_deal() const {
     const Spread spread = settings_.search.spread;
-    if (spread != Spread::automatic) return spread == Spread::runs;
+    if (spread == Spread::matrix) return false;
     Workload work = workload_of(matrix_.a);
     const auto entries = sum_of(comm_, work.entries(Block::whole(work.local)));
+    const bool is_whole = comm_.size() == 1 && !work.streamed;
     work.grid = {};
     work.local = work.shape;
     work.entries = [entries, shape = work.shape, major = work.major](Block block) {
       return static_cast<Index>(1.0 * entries * block.along(major).size() / shape.along(major));
     };
     const bool is_small = !work.streamed && 1.0 * entries * sizeof(T) <= small_matrix;
+    if (!is_small && spread == Spread::automatic) return false;
+    work.streamed = false;
     const bool fits = together(comm_, [&] {
-      const Index copies = 1 + RunId::most_starts * solver_.resources.threads;
-      const auto plan = is_small ? plan_for(work, copies) : std::nullopt;
-      return plan && plan->keeps_filtered;
+      const auto plan = plan_for(work, 1 + RunId::most_starts * solver_.resources.threads);
+      const double bytes = plan ? Extents{work, *plan}.whole_bytes() : 0;
+      // Gathering the copy takes as much again, though not at the same time as the runs.
+      const double copies = is_whole ? 0 : (matrix_.weights ? 2 : 1) * bytes;
+      const bool has_room =
+          plan && copies <= plan->spare_bytes && 2 * copies <= plan->spare_bytes + plan->host_bytes;
+      if (!has_room && spread == Spread::runs) {
+        refuse(option("spread", "runs"), " gives each process all of the matrix, and each thread a",
+               " run on it, for which the cap on memory has no room: raise ", option("memory"),
+               ", or use ", option("spread", "matrix"));
+      }
+      return has_room && (plan->keeps_filtered || spread == Spread::runs);
     });
     return max_of<Index>(comm_, fits ? 0 : 1) == 0;
   }
@@ -173,15 +174,32 @@ class Scheduler {
       });
       return -max_of(comm_, -runs);
     };
-    at_once_ = deals_ && solver_.solve_on_one_thread ? 1 : search.runs_at_once;
+    at_once_ = deals_ && solver_.open_on_one_thread ? 1 : search.runs_at_once;
     const auto in_memory = [](const Plan& plan) { return !plan.x_spilled && !plan.y_spilled; };
     if (at_once_ == 0) at_once_ = most_with([](const Plan& plan) { return plan.keeps_filtered; });
     if (at_once_ == 0) at_once_ = std::max<Index>(most_with(in_memory), 1);
 
     // Clustering needs the factors of all of a rank's runs, and the verdict may fall on any rank.
     auto all = together(comm_, [&] { return plan_for(work, search.runs); });
-    if (all && !work.streamed && in_memory(*all)) all.reset();
+    if (!all) {
+      all = together(comm_, [&] { return plan_for(work, 1); });  // for its scratch folder
+    } else if (!work.streamed && in_memory(*all)) {
+      all.reset();
+    }
+    if (all) together(comm_, [&] { check_room_for_runs(work, *all); });
     shares_ = shares_of(matrix_.a, all ? std::optional{all->scratch} : std::nullopt);
+  }
+
+  /// Clustering touches every run's factor at once, and the system maps a stretch of each.
+  void check_room_for_runs(const Workload& work, const Plan& plan) const {
+    const SelectOptions& search = settings_.search;
+    const Index longest = std::max(work.local.rows, work.local.cols);
+    const Index each =
+        std::min(longest * padded(search.max_rank, sizeof(T)) * size_of<T> + 4_KiB, 64_KiB);
+    if (search.runs * each <= std::max(plan.host_bytes + plan.spare_bytes, 8_MiB)) return;
+    refuse("comparing ", search.runs, " runs takes about ", bytes_text(search.runs * each),
+           ", for which the cap has no room: raise ", option("memory"), ", or lower ",
+           option("runs"));
   }
 
   /// Finds some trials among the records, and does the others together. It returns false to stop.
@@ -214,15 +232,15 @@ class Scheduler {
     });
     if (max_of<Index>(comm, progress_.stopped ? 1 : 0) > 0) return false;
     const Stopwatch clock;
-    auto trials = settings_.perform(solve_, matrix_, shares_, ids, [&] {
+    auto trials = settings_.perform(open_, matrix_, shares_, ids, [&] {
       if (thread == 0) progress_.report_if_due(ids[0]);
       return !progress_.stopped;
     });
     const bool saves = max_of(comm, clock.seconds()) >= settings_.search.checkpoints.every_seconds;
     for (std::size_t r = 0; r < trials.size(); ++r) {
       tasks[r]->trial = std::move(trials[r]);
-      tasks[r]->is_unsaved = true;
-      if (saves) save(*tasks[r]);
+      tasks[r]->is_unsaved =
+          !saves || !records_.try_to_save(shares_, ids[r].name(), tasks[r]->trial);
     }
     return !trials.empty();
   }
@@ -255,7 +273,7 @@ class Scheduler {
   SearchProgress& progress_;
   PreparedMatrix<T> matrix_;
   const bool deals_;
-  const BoundSolve<T>& solve_;
+  const OpenJob<T>& open_;
   const int threads_;
   FactorShares shares_;
   Index at_once_ = 1;

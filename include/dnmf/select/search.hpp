@@ -12,7 +12,7 @@ class Search {
  public:
   Search(const PreparedMatrix<T>& matrix, const BoundSolver<T>& solver,
          const SelectOptions& options)
-      : ensemble_(matrix, solver, {options}),
+      : ensemble_(matrix, solver, options, false),
         scheduler_(ensemble_.scheduler()),
         options_(ensemble_.settings.search),
         lines_(matrix.a.rows() + matrix.a.cols()),
@@ -135,8 +135,8 @@ class Search {
       pilot_losses_[runs.rank] = std::min(runs.trials[0].loss, runs.trials[pilot_runs - 1].loss);
     }
     const auto conclude_where = [&](FunctionRef<bool(const RankRuns&)> is_due) {
-      scheduler_.for_each(std::ssize(group), [&](Index i, const BoundSolve<T>& solve) {
-        if (!group[i].finding && is_due(group[i])) group[i].finding = conclude(group[i], solve);
+      scheduler_.for_each(std::ssize(group), [&](Index i, const OpenJob<T>& open) {
+        if (!group[i].finding && is_due(group[i])) group[i].finding = conclude(group[i], open);
       });
     };
     if (first < options_.runs) {
@@ -201,7 +201,7 @@ class Search {
   }
 
   /// Collective over the scheduler's matrix. Clusters the runs that count, at least half of all.
-  Finding conclude(const RankRuns& runs, const BoundSolve<T>& solve) const {
+  Finding conclude(const RankRuns& runs, const OpenJob<T>& open) const {
     std::vector<const Trial<T>*> counted = by_loss(runs.trials);
     const double limit = loss_limits(runs).first;
     while (2 * (counted.size() - 1) >= runs.trials.size() && counted.back()->loss > limit) {
@@ -221,9 +221,9 @@ class Search {
     finding.loss = best.loss;
     finding.pilot_loss = pilot_losses_.at(runs.rank);
     if (!ensemble_.settings.can_hold_out) {
-      finding.column_errors = column_errors(scheduler_.matrix().a,
-                                            ensemble_.refit_for_runs(solve, finding.factors.rows),
-                                            ensemble_.settings.gaps_of(scheduler_.matrix()));
+      finding.column_errors =
+          column_errors(scheduler_.matrix().a, ensemble_.refit_for_runs(open, finding.factors.rows),
+                        ensemble_.settings.gaps_of(scheduler_.matrix()));
     }
     return finding;
   }
@@ -231,9 +231,10 @@ class Search {
   /// The finding takes the place of the rank's runs among the records.
   void save(Finding finding) {
     const Index rank = finding.rank;
-    ensemble_.records.save(scheduler_.shares_among_all(), name_of(rank), finding);
-    for (Index i = 0; ensemble_.comm().rank() == 0 && i < finding.runs * RunId::most_attempts;
-         ++i) {
+    const bool is_saved =
+        ensemble_.records.try_to_save(scheduler_.shares_among_all(), name_of(rank), finding);
+    for (Index i = 0;
+         is_saved && ensemble_.comm().rank() == 0 && i < finding.runs * RunId::most_attempts; ++i) {
       ensemble_.records.forget(RunId{rank, i % finding.runs, i / finding.runs}.name());
     }
     work_left_ -= options_.runs * RunId{rank}.work();
@@ -276,11 +277,10 @@ class Search {
         unstarted.emplace_back(rank, &ensemble_.settings.starts[rank]);
       }
     }
-    scheduler_.for_each(std::ssize(unstarted), [&](Index i, const BoundSolve<T>& solve) {
+    scheduler_.for_each(std::ssize(unstarted), [&](Index i, const OpenJob<T>& open) {
       const auto fit =
-          ensemble_.refit_for_runs(solve, findings_.at(unstarted[i].first).factors.rows);
-      *unstarted[i].second = {without_zeros(fit, Axis::rows, options_.fixed_w.shape().cols),
-                              without_zeros(fit, Axis::cols, options_.fixed_h.shape().rows)};
+          ensemble_.refit_for_runs(open, findings_.at(unstarted[i].first).factors.rows);
+      *unstarted[i].second = {fit.w, fit.h};
     });
     for (auto id = ids.begin(); Trial<T>& trial : scheduler_.perform(ids, work_left_ / 2)) {
       folds_[(id++)->rank].push_back(std::move(trial));

@@ -9,11 +9,6 @@
 
 namespace dnmf::detail {
 
-/// A whole fit, with its backend and rule bound, so that a search is compiled once a scalar.
-template <Scalar T>
-using BoundSolve = std::function<std::vector<Factorization<T>>(const PreparedMatrix<T>&,
-                                                               const Options&, const Runs&)>;
-
 /// Names a run, and so fixes its random numbers and its copy of A.
 struct RunId {
   Index rank = 1;
@@ -63,10 +58,11 @@ std::vector<const Trial<T>*> by_loss(const std::vector<Trial<T>>& trials) {
   return sorted;
 }
 
-/// At most about 200 points, ending with the last.
-inline std::vector<LossPoint> thinned(const std::vector<LossPoint>& history) {
+/// At most about 200 points, ending with the last; and fewer where very many runs each keep theirs.
+inline std::vector<LossPoint> thinned(const std::vector<LossPoint>& history, Index runs) {
+  const std::size_t density = runs > 200 ? 3 : 40;
   std::vector<LossPoint> kept;
-  for (std::size_t i = 0; i < history.size(); i += 1 + i / 40) kept.push_back(history[i]);
+  for (std::size_t i = 0; i < history.size(); i += 1 + i / density) kept.push_back(history[i]);
   if (!kept.empty() && kept.back().iteration < history.back().iteration) {
     kept.push_back(history.back());
   }
@@ -77,25 +73,21 @@ inline std::vector<LossPoint> thinned(const std::vector<LossPoint>& history) {
 template <Scalar T>
 struct RunSettings {
   SelectOptions search;
+  Job job;  ///< with no runs
   bool keeps_h = false;
   bool can_hold_out = false;
   /// For each rank, where its runs with a hold-out begin. Those of other ranks begin at random.
   std::map<Index, ByAxis<GivenFactor>> starts{};
 
-  Options options() const {
-    return {.iterations = search.iterations,
-            .tolerance = search.tolerance,
-            .seed = search.seed,
-            .fixed_w = search.fixed_w.shape().cols,
-            .fixed_h = search.fixed_h.shape().rows,
-            .penalty_w = search.penalty_w,
-            .penalty_h = search.penalty_h,
-            .missing = search.missing,
-            .observed_only = search.observed_only};
+  RunSettings(SelectOptions options, double beta, bool with_h)
+      : search(std::move(options)), job(job_without_runs(search, beta)), keeps_h(with_h) {
+    job.objective.fixed = {search.fixed_w.shape().cols, search.fixed_h.shape().rows};
+    job.first_round = 30;
+    job.is_one_of_many = true;
   }
 
   Gaps<T> gaps_of(const PreparedMatrix<T>& matrix) const {
-    return {search.observed_only, matrix.weights};
+    return {job.objective.known.observed_only, matrix.weights};
   }
 
   /// The columns of each factor that a run's trial holds.
@@ -105,12 +97,14 @@ struct RunSettings {
 
   /// Collective over the matrix, whose reads the runs share. It returns none if `goes_on` stopped
   /// them. Either all of the runs hold entries out, or none does.
-  std::vector<Trial<T>> perform(const BoundSolve<T>& solve, const PreparedMatrix<T>& matrix,
+  std::vector<Trial<T>> perform(const OpenJob<T>& open, const PreparedMatrix<T>& matrix,
                                 const FactorShares& shares, std::span<const RunId> ids,
                                 FunctionRef<bool()> goes_on) const {
-    Options asked = options();
+    Job asked = job;
+    asked.runs = runs_for(ids);
+    if (ids[0].holds_out) asked.least_start = 10 * slight_lift;
     if (search.progress) asked.progress = [&](const Progress&) { return goes_on(); };
-    std::vector<Factorization<T>> fits = solve(matrix, asked, runs_for(ids));
+    std::vector<Factorization<T>> fits = open(matrix, asked)->finish();
     if (fits[0].stop_reason == StopReason::stopped) return {};
     together(matrix.a.comm(), [&] {
       for (Factorization<T>& fit : fits) set_aside(fit, shares);
@@ -121,39 +115,32 @@ struct RunSettings {
     if (ids[0].holds_out || search.criterion == Criterion::published) return trials;
 
     // Each run fitted another copy, so they are compared on A itself.
-    Runs measured;
+    asked = job;
+    asked.stop.iterations = 0;
     for (Index r = 0; const Factorization<T>& fit : fits) {
-      measured.specs.push_back(
-          {.rank = fit.w.cols(), .contest = r++, .start_w = fit.w, .start_h = fit.h});
+      asked.runs.push_back({.rank = fit.w.cols(), .contest = r++, .given = {fit.w, fit.h}});
     }
-    asked = options();
-    asked.iterations = 0;
-    for (Index r = 0; const auto& fit : solve(matrix, asked, measured)) trials[r++].loss = fit.loss;
+    for (Index r = 0; const auto& fit : open(matrix, asked)->finish()) trials[r++].loss = fit.loss;
     return trials;
   }
 
  private:
-  Runs runs_for(std::span<const RunId> ids) const {
+  std::vector<RunSpec> runs_for(std::span<const RunId> ids) const {
     const bool counts = search.perturbation == Perturbation::poisson;
-    // Runs that all began on one sample would agree more than the matrix warrants.
-    Runs runs{.first_round = 30, .samples = false};
+    std::vector<RunSpec> runs;
     for (Index contest = 0; const RunId id : ids) {
       RunSpec spec{.rank = id.rank,
                    .number = (id.rank << 32U) + (id.run << 8U) + (id.attempt << 4U),
                    .contest = contest++,
-                   .start_w = search.fixed_w,
-                   .start_h = search.fixed_h};
+                   .given = {search.fixed_w, search.fixed_h}};
       if (id.holds_out) {
         spec.holdout_fold = static_cast<int>(id.run);
-        if (const auto start = starts.find(id.rank); start != starts.end()) {
-          spec.start_w = start->second.rows;
-          spec.start_h = start->second.cols;
-        }
+        if (starts.contains(id.rank)) spec.given = starts.at(id.rank);
       } else {
         spec.noise = {counts ? Noise::Kind::poisson : Noise::Kind::uniform, search.noise,
                       Random{search.seed, Purpose::noise, id.run}};
       }
-      for (Index start = 0; start < id.starts(); ++start, ++spec.number) runs.specs.push_back(spec);
+      for (Index start = 0; start < id.starts(); ++start, ++spec.number) runs.push_back(spec);
     }
     return runs;
   }
@@ -165,7 +152,7 @@ struct RunSettings {
                    .relative_error = fit.relative_error,
                    .holdout_loss = fit.holdout_loss.value_or(0),
                    .converged = fit.stop_reason == StopReason::converged,
-                   .history = thinned(fit.history)};
+                   .history = thinned(fit.history, search.runs)};
     if (id.holds_out) {
       constexpr Index most_bins = 256;
       const Shape bins{std::min(a.rows(), most_bins), std::min(a.cols(), most_bins)};

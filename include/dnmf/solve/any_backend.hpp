@@ -1,31 +1,36 @@
-// A backend and a method chosen at run time. What is behind them is compiled once.
+// A backend and a solver that are chosen at run time. What is behind them is compiled once.
 #pragma once
 
-#include <dnmf/solve/automatic.hpp>
+#include <dnmf/solve/automatic/driver.hpp>
 #include <dnmf/solve/solver.hpp>
-#include <dnmf/solve/volume_scale.hpp>
 
 namespace dnmf::detail {
 
+/// The steps that the caller named, or none for the automatic solver.
+using Method = std::optional<Steps>;
+
+inline RuleTraits traits_of(const Method& method, const Objective& objective, Index rank) {
+  return traits_of(method.value_or(plain_steps(objective)), objective, rank);
+}
+
 template <Backend B, Scalar T>
-using OpenMethod = std::unique_ptr<Fitting<T>>(const B&, const PreparedMatrix<T>&, Method,
-                                               const Options&, Runs);
+using OpenMethod = std::unique_ptr<Fitting<T>>(const B&, const PreparedMatrix<T>&, const Method&,
+                                               Job);
 
 /// Collective.
 template <Backend B, Scalar T>
 std::unique_ptr<Fitting<T>> open_method(const B& backend, const PreparedMatrix<T>& matrix,
-                                        Method method, const Options& options, Runs runs) {
+                                        const Method& method, Job job) {
   const MaskedTraps masked;
-  const auto open = [&](const PreparedMatrix<T>& a, const Method& settled, const Options& asked,
-                        const Runs& all, Tactics tactics) {
-    const auto rule = with_rule(settled, [](const auto& chosen) { return RuleFor<B, T>{chosen}; });
-    return open_fit<B, T>(backend, a, rule, asked, all, tactics);
+  const auto open = [&](const PreparedMatrix<T>& a, Steps steps, const Job& each) {
+    const auto erased = [](const auto& rule) { return RuleFor<B, T>{rule}; };
+    return open_fit<B, T>(backend, a, with_rule(steps, each.objective, erased), each);
   };
+  if (method) return open(matrix, *method, job);
+  job.objective.fixes_scale = true;
   const Fitter<T> fitter{[&](double work) { return backend.resources(matrix.a.comm(), work); },
                          open};
-  if (method.volume.weight > 0) scale_volume(fitter, matrix, options, method, runs);
-  if (method.solver != Method::Solver::automatic) return open(matrix, method, options, runs, {});
-  return Automatic<T>{fitter, matrix, method, options, runs}.open();
+  return Automatic<T>{fitter, matrix, job}.open();
 }
 
 /// Any Backend, behind one type.
@@ -50,21 +55,14 @@ class AnyBackend {
   /// Collective. Checks, plans and starts a fit, which keeps copies of the arguments.
   template <Scalar T>
   std::unique_ptr<Fitting<T>> open(const PreparedMatrix<T>& matrix, const Method& method,
-                                   const Options& options, const Runs& runs) const {
-    return std::get<Opener<T>>(openers_)(matrix, method, options, runs);
-  }
-
-  /// Collective. A whole fit.
-  template <Scalar T>
-  std::vector<Factorization<T>> solve(const PreparedMatrix<T>& matrix, const Method& method,
-                                      const Options& options, const Runs& runs) const {
-    return open(matrix, method, options, runs)->finish();
+                                   const Job& job) const {
+    return std::get<Opener<T>>(openers_)(matrix, method, job);
   }
 
  private:
   template <Scalar T>
   using Opener = std::function<std::unique_ptr<Fitting<T>>(const PreparedMatrix<T>&, const Method&,
-                                                           const Options&, const Runs&)>;
+                                                           const Job&)>;
 
   std::tuple<Opener<float>, Opener<double>> openers_;
 };

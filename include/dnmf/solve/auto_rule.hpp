@@ -1,4 +1,4 @@
-// The automatic solver, for callers of `factorize`.
+// The automatic solver, for the templates.
 #pragma once
 
 #include <dnmf/solve/any_backend.hpp>
@@ -14,12 +14,15 @@ struct AutoRule {
 
 namespace detail {
 
+/// Collective.
 template <Backend B, Scalar T>
-std::vector<Factorization<T>> solve(const B& backend, const AnyMatrix<T>& a, AutoRule rule,
-                                    const AnyBatcher& batcher, const Options& options,
-                                    const Runs& runs) {
-  const Method method{.beta = rule.beta, .missing = options.missing || options.observed_only};
-  return open_method<B, T>(backend, {a, batcher}, method, options, runs)->finish();
+std::unique_ptr<Fitting<T>> open_with(const B& backend, const PreparedMatrix<T>& matrix,
+                                      const AutoRule& /*rule*/, const Job& job) {
+  return open_method<B, T>(backend, matrix, std::nullopt, job);
+}
+
+inline RuleTraits traits_for(const AutoRule& /*rule*/, const Objective& objective, Index rank) {
+  return traits_of(Method{}, objective, rank);
 }
 
 }  // namespace detail

@@ -9,7 +9,7 @@ template <Scalar T, Backend B>
 struct BoundEngine {
   /// Not collective.
   BoundEngine(const B& backend, const Problem<T>& problem)
-      : timeline(problem.options.trace),
+      : timeline(problem.job.trace),
         work(problem.work),
         tiles(problem.prepared.a, problem.plan, Cuts{work, problem.plan}, timeline,
               problem.prepared.weights),
@@ -52,7 +52,7 @@ struct BoundEngine {
     const Cuts cuts{problem.work, problem.plan};
     return essentials(tiles.plan, work) == essentials(problem.plan, problem.work) &&
            cuts.rows == tiles.cuts.rows && cuts.cols == tiles.cuts.cols &&
-           work.rank >= problem.work.rank && !timeline.tracing() && !problem.options.trace;
+           work.rank >= problem.work.rank && !timeline.tracing() && !problem.job.trace;
   }
 };
 

@@ -1,7 +1,7 @@
 // Checkpoints: the state of a call's runs in one file that knows nothing of the layout.
 #pragma once
 
-#include <dnmf/solve/stored.hpp>
+#include <dnmf/solve/older_formats.hpp>
 
 namespace dnmf {
 namespace detail {
@@ -9,21 +9,82 @@ namespace detail {
 /// The latest, and the one before it.
 inline constexpr std::array checkpoint_names{"checkpoint.dnmf", "checkpoint.previous.dnmf"};
 
-/// Collective. Whether a folder holds a checkpoint, whole or not.
-inline bool has_checkpoint(const AnyCommunicator& comm, const std::filesystem::path& folder) {
+inline constexpr StoredFormat checkpoint_format{0x54504b43464d4e44, 2, 9};  // "DNMFCKPT"
+
+/// A checkpoint whose header is whole.
+struct OpenCheckpoint {
+  File file;
+  Words header;
+
+  Index version() const { return static_cast<Index>(header[1]); }
+  /// It holds no run if the job was stopped before it had anything worth keeping.
+  bool is_empty() const { return header[8] == 0; }
+
+  /// Version 1 has none.
+  Course course() const {
+    if (version() < 2) return {};
+    const auto end = header.end() - 2;
+    return {{end - static_cast<Index>(end[1]), end}, static_cast<Index>(end[0])};
+  }
+};
+
+/// Collective. Calls use(OpenCheckpoint) on a folder's checkpoints, the latest first, until it
+/// returns true. Throws if there are some and it never does, since all must then be damaged.
+inline void for_each_checkpoint(const AnyCommunicator& comm, const std::filesystem::path& folder,
+                                FunctionRef<bool(const OpenCheckpoint&)> use) {
+  std::string damaged;
   refresh_folder(folder);
-  std::error_code ignored;
-  const auto exists = [&](const char* name) {
-    return std::filesystem::exists(folder / name, ignored);
-  };
-  return max_of<Index>(comm, std::ranges::any_of(checkpoint_names, exists) ? 1 : 0) > 0;
+  for (const char* name : checkpoint_names) {
+    const auto path = folder / name;
+    if (max_of<Index>(comm, std::filesystem::exists(path) ? 1 : 0) == 0) continue;
+    OpenCheckpoint found{together(comm, [&] { return File::open(path); }), {}};
+    found.header = together(comm, [&] { return checkpoint_format.read_header(found.file); });
+    const auto seen = gather_all(comm, found.header.empty() ? 0 : found.header[3]);
+    if (std::ranges::count(seen, seen[0]) < comm.size()) {
+      refuse("the processes see different files at ", path.string(),
+             ": the folder must be on a file system that they share");
+    }
+    if (!found.header.empty() && use(found)) return;
+    damaged += (damaged.empty() ? "" : " and ") + path.string();
+  }
+  if (!damaged.empty()) refuse("can't resume from the damaged ", damaged, ": start afresh");
 }
 
-/// Version 1, in the machine's byte order. A header of 64-bit words:
+/// Collective. Writes the header, and after it whatever write(file) does, which returns its part of
+/// the data's checksum. The checkpoint that was there becomes the previous one.
+inline void publish_checkpoint(const AnyCommunicator& comm, const std::filesystem::path& folder,
+                               Words header, FunctionRef<std::uint64_t(const File&)> write) {
+  together(comm, [&] {
+    if (comm.rank() == 0) std::filesystem::create_directories(folder);
+  });
+  SharedFile draft{comm, folder / checkpoint_names[0]};
+  header[2] = header.size();
+  header[4] = sum_of(comm, together(comm, [&] { return write(draft.file()); }));
+  StoredFormat::write_header(comm, draft, header);
+  together(comm, [&] {
+    if (comm.rank() != 0 || !std::filesystem::exists(folder / checkpoint_names[0])) return;
+    rename_file(folder / checkpoint_names[0], folder / checkpoint_names[1]);
+  });
+  draft.publish();
+}
+
+/// Collective. A checkpoint with no runs, from which a job resumes at its beginning.
+inline void save_empty_checkpoint(const AnyCommunicator& comm,
+                                  const std::filesystem::path& folder) {
+  if (folder.empty()) return;
+  Words header{checkpoint_format.magic, checkpoint_format.version};
+  header.resize(checkpoint_format.fixed_words + 2);
+  publish_checkpoint(comm, folder, header, [](const File&) { return std::uint64_t{0}; });
+}
+
+/// Version 2, in the machine's byte order. A header of 64-bit words:
 ///
 ///     magic, version, words in the header, checksum of the header (see StoredFormat),
 ///     checksum of the data, fingerprint of A, checksum of the settings, iteration, runs,
-///     and for each run: status, iterations, points of history, and each point's three numbers.
+///     for each run: status, iterations, points of history, and each point's three numbers,
+///     the words of the schedule, the place in it, and the number of those words.
+///
+/// Version 1 lacks the last line, and has another checksum of the settings.
 ///
 /// Then the data. For each run that is not beaten: W, its state, Hᵀ, its state; row by row,
 /// unpadded.
@@ -31,12 +92,12 @@ template <Scalar T>
 class Checkpointer {
  public:
   explicit Checkpointer(const Problem<T>& problem)
-      : problem_(problem), comm_(problem.a.comm()), folder_(problem.options.checkpoints.folder) {}
+      : problem_(problem), comm_(problem.a.comm()), folder_(problem.job.checkpoints.folder) {}
 
   /// Collective. The runs' host copies must be up to date.
   void save(std::span<RunState<T>> runs, Index iteration) {
-    Words header{format.magic,   format.version,  0,          0, 0, matrix_fingerprint(),
-                 settings(runs), word(iteration), runs.size()};
+    Words header{format.magic, format.version,  0,          0, 0, matrix_fingerprint(),
+                 settings(),   word(iteration), runs.size()};
     for (const RunState<T>& run : runs) {
       header.insert(header.end(),
                     {word(Index(run.status)), word(run.iterations), run.history.size()});
@@ -44,54 +105,33 @@ class Checkpointer {
         header.insert(header.end(), {word(point.iteration), word(point.loss), word(point.seconds)});
       }
     }
-    together(comm_, [&] {
-      if (comm_.rank() == 0) std::filesystem::create_directories(folder_);
-    });
-    SharedFile draft{comm_, folder_ / checkpoint_names[0]};
-    header[2] = header.size();
-    header[4] =
-        sum_of(comm_, together(comm_, [&] { return transfer(draft.file(), header, runs, true); }));
-    format.write_header(comm_, draft, header);
-    together(comm_, [&] {
-      if (comm_.rank() != 0 || !std::filesystem::exists(folder_ / checkpoint_names[0])) return;
-      rename_file(folder_ / checkpoint_names[0], folder_ / checkpoint_names[1]);
-    });
-    draft.publish();
+    const Course& course = problem_.job.course;
+    header.insert(header.end(), course.schedule.begin(), course.schedule.end());
+    header.insert(header.end(), {word(course.place), course.schedule.size()});
+    publish_checkpoint(comm_, folder_, header,
+                       [&](const File& file) { return transfer(file, header, runs, true); });
   }
 
   /// Collective. Fills the runs from the latest whole checkpoint and returns its iteration, or
   /// nothing if there is none at all. Throws if all are damaged, or for one of another job.
   std::optional<Index> load(std::span<RunState<T>> runs) {
-    std::string damaged;
-    refresh_folder(folder_);
-    for (const char* name : checkpoint_names) {
-      const auto path = folder_ / name;
-      if (max_of<Index>(comm_, std::filesystem::exists(path) ? 1 : 0) == 0) continue;
-      const File file = together(comm_, [&] { return File::open(path); });
-      const Words header = together(comm_, [&] { return format.read_header(file); });
-      const std::vector<std::uint64_t> seen = gather_all(comm_, header.empty() ? 0 : header[3]);
-      if (std::ranges::count(seen, seen[0]) < comm_.size()) {
-        refuse("the processes see different files at ", path.string(),
-               ": the folder must be on a file system that they share");
-      }
-      if (!header.empty() && restore(file, header, runs)) return header[7];
-      damaged += (damaged.empty() ? "" : " and ") + path.string();
-    }
-    if (!damaged.empty()) refuse("can't resume from the damaged ", damaged, ": start afresh");
-    return std::nullopt;
+    std::optional<Index> iteration;
+    for_each_checkpoint(comm_, folder_, [&](const OpenCheckpoint& found) {
+      if (found.is_empty()) return true;
+      // The automatic solver has chosen the stage, and a file of another one is of no use to it.
+      const Course& course = problem_.job.course;
+      if (!course.schedule.empty() && found.course().place != course.place) return false;
+      if (restore(found, runs)) iteration = found.header[7];
+      return iteration.has_value();
+    });
+    return iteration;
   }
 
   /// For when the values of A have changed.
   void forget_matrix() { fingerprint_.reset(); }
 
  private:
-  using Status = typename RunState<T>::Status;
-  static constexpr StoredFormat format{0x54504b43464d4e44, 1, 9};  // "DNMFCKPT"
-
-  template <Plain Value>
-  static std::uint64_t word(Value value) {
-    return std::bit_cast<std::uint64_t>(value);
-  }
+  static constexpr StoredFormat format = checkpoint_format;
 
   std::uint64_t matrix_fingerprint() {
     if (fingerprint_) return *fingerprint_;
@@ -103,44 +143,36 @@ class Checkpointer {
   }
 
   /// All that shapes the course of a run. When to stop may change on resuming.
-  std::uint64_t settings(std::span<RunState<T>> runs) const {
-    const Options& o = problem_.options;
-    Words words{word(problem_.a.rows()),
-                word(problem_.a.cols()),
-                sizeof(T),
-                word(problem_.rule.beta),
-                word(problem_.rule.state_columns),
-                o.seed,
-                word(o.fixed_w),
-                word(o.fixed_h),
-                word(o.penalty_w.l1),
-                word(o.penalty_w.l2),
-                word(o.penalty_h.l1),
-                word(o.penalty_h.l2)};
+  std::uint64_t settings() const {
+    const Job& job = problem_.job;
+    Words words{word(problem_.a.rows()),  word(problem_.a.cols()),           sizeof(T),
+                job.objective.checksum(), word(problem_.rule.state_columns), job.seed};
     for (const unsigned char letter : problem_.rule.name) words.push_back(letter);
-    for (const RunState<T>& run : runs) {
-      const RunSpec& spec = run.spec;
-      words.insert(words.end(), {word(spec.rank), word(spec.number), word(Index(spec.start)),
-                                 word<Index>(spec.holdout_fold.value_or(-1))});
+    for (const RunSpec& run : job.runs) {
+      words.insert(words.end(), {word(run.rank), word(run.number), word(Index(Start{run.start})),
+                                 word<Index>(run.holdout_fold.value_or(-1))});
     }
     return checksum_of(words);
   }
 
   /// Collective. False if the data is damaged.
-  bool restore(const File& file, const Words& header, std::span<RunState<T>> runs) {
+  bool restore(const OpenCheckpoint& found, std::span<RunState<T>> runs) {
+    const File& file = found.file;
+    const Words& header = found.header;
     const auto mismatch = [&](const char* what) {
       refuse("the checkpoint ", file.path().string(), " is from ", what,
              ": give the same as before, or start afresh without resuming");
     };
-    if (header[6] != settings(runs)) mismatch("other settings or a matrix of another shape");
+    if (header[6] != (found.version() == 1 ? older::checkpoint_settings(problem_) : settings()))
+      mismatch("other settings or a matrix of another shape");
     const std::uint64_t mine = matrix_fingerprint();
-    if (header[5] != mine &&
-        !(problem_.loss.observed_only && header[5] == fingerprint_with_nan(mine, problem_.a))) {
+    if (header[5] != mine && !(problem_.loss.observed_only && found.version() == 1 &&
+                               header[5] == older::fingerprint_with_nan(mine, problem_.a))) {
       mismatch("another input");
     }
     std::size_t next = format.fixed_words;
     for (RunState<T>& run : runs) {
-      run.status = static_cast<Status>(header.at(next++));
+      run.status = static_cast<Standing>(header.at(next++));
       run.iterations = header.at(next++);
       run.history.resize(std::min<std::size_t>(header.at(next++), header.size()));
       for (LossPoint& point : run.history) {
@@ -168,8 +200,8 @@ class Checkpointer {
   /// as fixed. A run never changes those, so the factor itself is the record of them.
   bool has_fixed_components(const RunState<T>& run, Axis axis) const {
     const Range fixed{0, problem_.fixed(axis)};
-    if (fixed.empty() || run.status == Status::beaten) return true;
-    const GivenFactor& given = axis == Axis::rows ? run.spec.start_w : run.spec.start_h;
+    if (fixed.empty() || run.status == Standing::beaten) return true;
+    const GivenFactor& given = run.spec.given[axis];
     const Index first = problem_.a.block().along(axis).begin;
     bool same = true;
     std::vector<double> room;
@@ -194,7 +226,7 @@ class Checkpointer {
     Index offset = 8 * header.size();
     std::uint64_t checksum = 0;
     for (RunState<T>& run : runs) {
-      if (run.status == Status::beaten) continue;
+      if (run.status == Standing::beaten) continue;
       for (const Axis axis : both_axes) {
         const std::array blocks{run.factors[axis].factor, run.factors[axis].state};
         for (const DenseBlock<T>& block : blocks) {

@@ -3,7 +3,7 @@
 
 #include <dnmf/core/option_name.hpp>
 #include <dnmf/rules/rule.hpp>
-#include <dnmf/solve/run.hpp>
+#include <dnmf/solve/job.hpp>
 
 #include <bit>
 
@@ -29,47 +29,78 @@ inline void check_given(const GivenFactor& given, Axis axis, Shape a, Index rank
   }
 }
 
-inline void check_options(const Options& options, const RuleTraits& rule) {
-  const auto at_least_zero = [](const char* name, double value) {
-    if (!std::isfinite(value) || value < 0)
-      refuse(name, " must be a number of 0 or more, not ", value);
-  };
-  at_least_zero("the number of iterations", options.iterations);
-  at_least_zero("the tolerance", options.tolerance);
-  at_least_zero("the time between checkpoints", options.checkpoints.every_seconds);
-  for (const Penalty penalty : {options.penalty_w, options.penalty_h}) {
-    at_least_zero("an L1 penalty", penalty.l1);
-    at_least_zero("an L2 penalty", penalty.l2);
+inline void check_at_least_zero(const std::string& name, double value) {
+  if (!std::isfinite(value) || value < 0)
+    refuse(name, " must be a number of 0 or more, not ", value);
+}
+
+inline void check_terms(const Objective& objective, const RuleTraits& rule) {
+  for (const Axis axis : both_axes) {
+    for (const AnyTerm& term : objective.terms[axis]) {
+      check_at_least_zero(text("the weight of the penalty '", term.name, "'"), term.weight);
+      if (!term.sums_to_one) continue;
+      if (objective.simplex() != axis) refuse(option("simplex"), " can't hold for both factors");
+      if (rule.keeps_simplex) continue;
+      refuse(option("simplex"), " can't go with the rule '", rule.name,
+             "': it needs Hals, Newton or the automatic solver, under the Frobenius or KL loss");
+    }
   }
+  if (!objective.needs_reference()) return;
+  const std::string volume = option("min_volume");
+  const std::optional<Axis> simplex = objective.simplex();
+  if (!simplex || std::ranges::any_of(objective.terms[*simplex], &AnyTerm::needs_reference)) {
+    refuse(volume, " needs ", option("simplex"), " on the other factor, which fixes the scale");
+  }
+  if (objective.beta != 2) refuse(volume, " needs the Frobenius loss");
+  if (!objective.known.is_plain()) refuse(volume, " can't go with missing values or weights");
+}
+
+/// All that can be checked without the matrix, or the runs.
+inline void check_job(const Job& job, const RuleTraits& rule) {
+  const Objective& objective = job.objective;
+  check_at_least_zero("the number of iterations", job.stop.iterations);
+  check_at_least_zero("the tolerance", job.stop.tolerance);
+  check_at_least_zero("the time between checkpoints", job.checkpoints.every_seconds);
   if (!std::isfinite(rule.beta) || std::abs(rule.beta) > 4) {
     refuse("beta must be from -4 to 4, not ", rule.beta);
   }
   if (rule.check_every < 1 || 10 % rule.check_every != 0)
     refuse("a rule's check_every must divide 10");
   const Loss loss = rule.loss();
-  if ((options.missing || options.observed_only) && !loss.can_leave_out()) {
-    refuse("missing values need the rule MuBeta or Newton, not '", rule.name, "'");
+  if (!objective.known.is_plain() && !loss.can_leave_out()) {
+    refuse(objective.known.weighted ? "weights" : "missing values",
+           " need the rule MuBeta or Newton, not '", rule.name, "'");
   }
   if (loss.has_hessians() && !loss.is_frobenius() && !loss.is_kl()) {
     refuse("Newton steps are for the Frobenius and KL losses, not for a beta of ", rule.beta);
   }
-  if (options.normalize && options.fixed_w + options.fixed_h > 0) {
+  check_terms(objective, rule);
+  if (job.normalize && objective.fixed_components() > 0) {
     refuse("fixed components can't be normalised: that would change them");
   }
-  const Checkpoints& checkpoints = options.checkpoints;
+  if (job.normalize && objective.simplex()) {
+    refuse(option("simplex"), " can't go with ", option("normalize"),
+           ", which would undo its sums");
+  }
+  const Checkpoints& checkpoints = job.checkpoints;
   if (checkpoints.folder.empty() && (checkpoints.resume || checkpoints.every_seconds > 0)) {
     refuse("checkpoints need a folder");
   }
 }
 
-inline void check_run(const RunSpec& run, const Options& options, const Workload& work) {
+inline void check_run(const RunSpec& run, const Objective& objective, const Workload& work) {
   if (run.rank < 1 || run.rank > largest_rank) {
     refuse("the rank k must be from 1 to ", largest_rank, ", not ", run.rank);
   }
-  check_given(run.start_w, Axis::rows, work.shape, run.rank, options.fixed_w);
-  check_given(run.start_h, Axis::cols, work.shape, run.rank, options.fixed_h);
-  if (run.start != Start::random &&
-      (options.missing || options.observed_only || run.holdout_fold)) {
+  for (const Axis axis : both_axes) {
+    const Index fixed = objective.fixed[axis];
+    check_given(run.given[axis], axis, work.shape, run.rank, fixed);
+    if (objective.simplex() != axis || fixed == 0 || fixed == run.rank) continue;
+    refuse(option("simplex"),
+           " can't go with some fixed components of the same factor: fix those of the other");
+  }
+  const Known& known = objective.known;
+  if (run.start != Start::random && (known.missing || known.observed_only || run.holdout_fold)) {
     refuse(
         "with missing or held-out entries the start must be random or given: the others would "
         "read those entries");
@@ -85,54 +116,37 @@ inline void check_run(const RunSpec& run, const Options& options, const Workload
   }
 }
 
-inline void check_constraints(const Options& options, const RuleTraits& rule,
-                              const Workload& work) {
-  if (!rule.simplex) return;
-  const Index fixed = rule.simplex == Side::w ? options.fixed_w : options.fixed_h;
-  if (fixed > 0 && fixed < work.rank) {
-    refuse(option("simplex"),
-           " can't go with some fixed components of the same factor: fix those of the other");
-  }
-  if (!rule.gram_penalty) return;
-  if (work.holdout) {
-    refuse(option("min_volume"), " can't go with ", option("holdout"),
-           ": its scale comes from all of the entries");
-  }
-  if (std::max(options.fixed_w, options.fixed_h) == work.rank) {
-    refuse(option("min_volume"), " can't go with a factor that is wholly fixed");
-  }
-}
-
 /// Collective. Processes with different options would wait for each other for ever.
-inline void check_agreement(const AnyCommunicator& comm, const Options& options,
-                            const RuleTraits& rule, std::span<const RunSpec> runs) {
+inline void check_agreement(const AnyCommunicator& comm, const Job& job, const RuleTraits& rule) {
   if (comm.size() == 1) return;
   const auto mix = [](std::initializer_list<double> values, std::uint64_t sum = 0) {
     for (const double value : values) sum = scramble(sum + std::bit_cast<std::uint64_t>(value));
     return sum;
   };
   std::uint64_t ranks = 0, starts = 0, folds = 0;
-  for (const RunSpec& run : runs) {
+  for (const RunSpec& run : job.runs) {
     ranks = mix({1.0 * run.rank}, ranks);
     starts =
-        mix({1.0 * Index(run.start), 1.0 * bool{run.start_w}, 1.0 * bool{run.start_h}}, starts);
+        mix({1.0 * Index(Start{run.start}), 1.0 * bool{run.given.rows}, 1.0 * bool{run.given.cols}},
+            starts);
     folds = mix({1.0 * run.holdout_fold.value_or(-1)}, folds);
   }
-  const auto [w, h] = std::pair{options.penalty_w, options.penalty_h};
-  const Checkpoints& saving = options.checkpoints;
+  const Objective& objective = job.objective;
+  const Checkpoints& saving = job.checkpoints;
   const std::vector<std::pair<const char*, std::uint64_t>> mine{
-      {"numbers of restarts", runs.size()},
+      {"numbers of restarts", job.runs.size()},
       {"ranks", ranks},
       {"rules", mix({rule.beta, 1.0 * Index(rule.product)}, std::hash<std::string>{}(rule.name))},
-      {"numbers of iterations", options.iterations},
-      {"tolerances", mix({options.tolerance})},
-      {"seeds", options.seed},
+      {"numbers of iterations", job.stop.iterations},
+      {"tolerances", mix({job.stop.tolerance})},
+      {"seeds", job.seed},
       {"starts", starts},
-      {"numbers of fixed components", mix({1.0 * options.fixed_w, 1.0 * options.fixed_h})},
-      {"penalties", mix({w.l1, w.l2, h.l1, h.l2})},
-      {"settings for missing values", mix({1.0 * options.missing, 1.0 * options.observed_only})},
+      {"numbers of fixed components",
+       mix({1.0 * objective.fixed.rows, 1.0 * objective.fixed.cols})},
+      {"penalties", objective.checksum()},
+      {"settings for missing values", objective.known.checksum()},
       {"hold-out folds", folds},
-      {"settings for normalising", options.normalize},
+      {"settings for normalising", job.normalize},
       {"settings for checkpoints", mix({1.0 * saving.resume, 1.0 * saving.folder.empty()})}};
   std::vector<std::uint64_t> first(mine.size());
   for (std::size_t n = 0; n < mine.size(); ++n) first[n] = mine[n].second;

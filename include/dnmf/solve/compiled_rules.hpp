@@ -3,7 +3,7 @@
 #pragma once
 
 #include <dnmf/cpu/step.hpp>
-#include <dnmf/solve/method.hpp>
+#include <dnmf/solve/automatic/steps.hpp>
 
 #ifdef DNMF_PRECOMPILED
 

@@ -3,24 +3,11 @@
 
 #include <dnmf/linalg/kmeans.hpp>
 #include <dnmf/linalg/svd.hpp>
+#include <dnmf/solve/start.hpp>
 
 #include <array>
 
 namespace dnmf::detail {
-
-struct DataStart {
-  Index rank = 0;
-  std::uint64_t seed = 0;
-  Index run = 0;
-  int threads = 0;   ///< 0: all that this process may use
-  Index memory = 0;  ///< bytes for one batch of a streamed matrix; 0: 64 MiB
-  Index budget = 0;  ///< bytes for the batches and all else that the start holds; 0: no limit
-  std::filesystem::path scratch{};  ///< for what exceeds the budget
-};
-
-/// W and H, laid out as the factors of A.
-template <Scalar T>
-using FactorPair = std::pair<DenseMatrix<T>, DenseMatrix<T>>;
 
 namespace linalg {
 

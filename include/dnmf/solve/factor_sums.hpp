@@ -21,9 +21,12 @@ std::vector<double> column_totals(const DenseBlock<T>& factor) {
 }
 
 /// For each group of a factor's rows, one above another: their Gram matrix, or their column sums.
+/// Each row is first multiplied by its `scale_of`.
 template <Scalar T>
-DenseBlock<double> group_summaries(const DenseBlock<T>& factor, const Loss& loss, Workers& workers,
-                                   int groups, FunctionRef<int(Index)> group_of) {
+DenseBlock<double> group_summaries(
+    const DenseBlock<T>& factor, const Loss& loss, Workers& workers, int groups,
+    FunctionRef<int(Index)> group_of,
+    std::type_identity_t<FunctionRef<double(const T*)>> scale_of = [](const T*) { return 1.0; }) {
   const Index k = factor.shape().cols, rows = loss.summary_rows(k);
   const auto all = padded_block<double>({workers.size() * groups * rows, k});
   for_each_part(factor, [&](DenseView<T> x, Range where) {
@@ -34,7 +37,10 @@ DenseBlock<double> group_summaries(const DenseBlock<T>& factor, const Loss& loss
           for (int g = 0; g < groups; ++g) {
             Index count = 0;
             for (Index i = part.begin; i < part.end; ++i) {
-              if (group_of(where.begin + i) == g) std::copy_n(x.row(i), k, wide.row(count++));
+              if (group_of(where.begin + i) != g) continue;
+              const double scale = scale_of(x.row(i));
+              std::transform(x.row(i), x.row(i) + k, wide.row(count++),
+                             [=](T value) { return scale * value; });
             }
             const auto s = all.mutable_view().slice_rows(
                 Range{0, rows}.shifted((worker.number * groups + g) * rows));
@@ -111,20 +117,35 @@ bool has_infinite_loss(const Problem<T>& problem, const RunState<T>& run) {
   return max_of<Index>(comm, found ? 1 : 0) > 0;
 }
 
+/// Collective. A run's terms, which have been shown the host's copy of its factors.
+template <Scalar T>
+Bounds bounds_at(const Problem<T>& problem, const RunState<T>& run) {
+  const Index k = run.spec.rank;
+  Bounds bounds = problem.bounds(run.spec);
+  for (const Axis axis : both_axes) {
+    if (!problem.objective.has_bounds()) break;
+    const DenseView<double> table = bounds.sums(axis);
+    together(problem.a.comm(), [&] {
+      Workers workers{problem.plan.threads, best_isa()};
+      const DenseBlock<T>& factor = run.factors[axis].factor;
+      copy(group_summaries(factor, Loss{}, workers, 1, [](Index) { return 0; }).view(),
+           table.slice_rows({0, k}));
+      std::copy_n(column_totals(factor).begin(), k, table.row(k));
+    });
+    sum_in_place(problem.sharers[other(axis)], std::span(table.data, table.shape().size()));
+  }
+  return bounds;
+}
+
 /// Collective. This process's share of a run's penalties.
 template <Scalar T>
 double penalties(const Problem<T>& problem, const RunState<T>& run) {
   double sum = 0;
+  if (problem.objective.has_bounds()) {
+    Bounds bounds = bounds_at(problem, run);
+    sum = together(problem.a.comm(), [&] { return bounds.evaluate(); }) / problem.a.comm().size();
+  }
   for (const Axis axis : both_axes) {
-    if (problem.rule.gram_penalty) {
-      Workers workers{problem.plan.threads, best_isa()};
-      const auto held =
-          group_summaries(run.factors[axis].factor, Loss{}, workers, 1, [](Index) { return 0; });
-      const DenseView<double> gram = held.mutable_view();
-      sum_in_place(problem.sharers[other(axis)],
-                   std::span<double>(gram.data, gram.rows * gram.row_stride));
-      if (problem.a.comm().rank() == 0) sum += problem.rule.gram_penalty(side_of(axis), gram);
-    }
     const Penalty penalty = problem.penalty(axis);
     if (!problem.counts(axis) || penalty.l1 + penalty.l2 == 0) continue;
     const auto totals = column_totals(run.factors[axis].factor);

@@ -20,6 +20,36 @@ namespace detail {
 template <class R, class B, class T>
 concept RuleOrAutoOn = RuleOn<std::conditional_t<std::same_as<R, AutoRule>, MuFrobenius, R>, B, T>;
 
+/// The loss that a rule, or AutoRule, minimises.
+template <std::copy_constructible Rule>
+double beta_of(const Rule& rule) {
+  if constexpr (NamesProduct<Rule>) {
+    return loss_of(rule).beta;
+  } else {
+    return rule.beta;
+  }
+}
+
+template <NamesProduct Rule>
+RuleTraits traits_for(const Rule& rule, const Objective& /*objective*/, Index rank) {
+  return traits_of(rule, rank);
+}
+
+/// Collective. This and `traits_for` have overloads for AutoRule, in auto_rule.hpp.
+template <Backend B, Scalar T>
+std::unique_ptr<Fitting<T>> open_with(const B& backend, const PreparedMatrix<T>& matrix,
+                                      const RuleFor<B, T>& rule, const Job& job) {
+  return open_fit<B, T>(backend, matrix, rule, job);
+}
+
+/// Collective.
+template <Backend B, Scalar T, RuleOrAutoOn<B, T> Rule>
+std::unique_ptr<Fitting<T>> open_options(const B& backend, const AnyMatrix<T>& a, const Rule& rule,
+                                         const AnyBatcher& batcher, const Options& options) {
+  const Job job = together(a.comm(), [&] { return job_of(options, beta_of(rule)); });
+  return open_with<B, T>(backend, PreparedMatrix<T>{a, batcher, options.weights}, rule, job);
+}
+
 }  // namespace detail
 
 /// Collective. Finds non-negative W and H with A ≈ W·H.
@@ -32,9 +62,8 @@ Factorization<typename Local::value_type> factorize(const B& backend, const Dist
                                                     const Rule& rule, const Batching& batcher,
                                                     const Options& options) {
   using T = typename Local::value_type;
-  const detail::Runs runs{detail::together(a.comm(), [&] { return detail::runs_of(options); })};
-  using detail::solve;  // and its overload for AutoRule, in auto_rule.hpp
-  return std::move(solve<B, T>(backend, a, rule, batcher, options, runs).front());
+  return std::move(
+      detail::open_options<B, T>(backend, a, rule, batcher, options)->finish().front());
 }
 
 /// With AutoBatcher.

@@ -48,7 +48,7 @@ template <Scalar T>
 Index hidden_entries(const Problem<T>& problem, int fold) {
   const Totals& hidden = problem.totals.folds[fold];
   if (problem.loss.observed_only) return static_cast<Index>(hidden.stored - hidden.missing);
-  const Holdout holdout{problem.options.seed, fold};
+  const Holdout holdout{problem.job.seed, fold};
   ByAxis<std::array<Index, Holdout::groups>> sizes{};
   for (const Axis axis : both_axes) {
     // Each ten neighbours have one line in each group.
@@ -65,7 +65,8 @@ template <Scalar T>
 void set_figures(Factorization<T>& fit, const Problem<T>& problem, const RunSpec& spec,
                  const FitLosses& figures) {
   fit.loss = figures.loss / problem.loss_scale();
-  fit.relative_error = std::sqrt(figures.squares / problem.totals.squares);
+  fit.relative_error =
+      figures.squares > 0 ? std::sqrt(figures.squares / problem.totals.squares) : 0;
   if (!spec.holdout_fold) return;
   fit.holdout_loss = figures.hidden_loss / problem.loss_scale();
   fit.holdout_entries = hidden_entries(problem, *spec.holdout_fold);
@@ -73,34 +74,61 @@ void set_figures(Factorization<T>& fit, const Problem<T>& problem, const RunSpec
   fit.holdout_rmse = std::sqrt(figures.hidden_squares / fit.holdout_entries) / problem.totals.scale;
 }
 
+/// What each component's entries in each factor are multiplied by, on top of undoing the run's
+/// rescaling. `lengths` are in the caller's units. A component that adds nothing to W·H is cleared.
+template <Scalar T>
+ByAxis<std::vector<double>> component_scales(const Problem<T>& problem,
+                                             const ByAxis<std::vector<double>>& lengths) {
+  const Objective& objective = problem.objective;
+  const std::optional<Axis> unit = problem.job.normalize ? Axis::cols : objective.of_unit_length();
+  ByAxis<std::vector<double>> scales;
+  for (const Axis axis : both_axes) {
+    for (Index j = 0; j < std::ssize(lengths.rows); ++j) {
+      double scale = 1;
+      if (unit && j >= objective.fixed_components()) {
+        const double length = lengths[*unit][j] / std::sqrt(objective.shares[*unit]);
+        scale = axis == *unit ? 1 / length : length;
+      }
+      const bool is_free = j >= objective.fixed[axis] && objective.simplex() != axis;
+      scales[axis].push_back(is_free && lengths.rows[j] * lengths.cols[j] == 0 ? 0 : scale);
+    }
+  }
+  return scales;
+}
+
 /// Collective. Undoes the rescaling, and normalises if asked. Leaves the figures of the fit unset.
 template <Scalar T>
 Factorization<T> hand_over(const Problem<T>& problem, RunState<T>& run) {
   const Index k = run.spec.rank;
-  const ByAxis<std::vector<double>> lengths{component_lengths(problem, run, Axis::rows),
-                                            component_lengths(problem, run, Axis::cols)};
+  ByAxis<std::vector<double>> lengths;
+  for (const Axis axis : both_axes) {
+    lengths[axis] = component_lengths(problem, run, axis);
+    for (double& length : lengths[axis]) length /= problem.factor_scale(axis);
+  }
   const auto size = [&](Index j) { return lengths.rows[j] * lengths.cols[j]; };
   std::vector<Index> order(k), dead;
   std::iota(order.begin(), order.end(), 0);
   if (!std::ranges::all_of(order, [&](Index j) { return std::isfinite(size(j)); })) {
     fail("the factors overflowed: try float64, a smaller rank or another start");
   }
-  ByAxis<std::vector<double>> scales;
-  for (const Axis axis : both_axes) scales[axis].assign(k, 1 / problem.factor_scale(axis));
-  if (problem.options.normalize) {
+  if (problem.job.normalize) {
     std::ranges::sort(order, {}, [&](Index j) { return std::pair{-size(j), j}; });
-    for (Index j = 0; j < k; ++j) {
-      scales.rows[j] = lengths.cols[j] / problem.totals.scale;
-      scales.cols[j] = size(j) > 0 ? 1 / lengths.cols[j] : 0;
-    }
   }
   for (Index j = 0; j < k; ++j) {
     if (size(order[j]) == 0) dead.push_back(j);
   }
+  ByAxis<std::vector<double>> scales = component_scales(problem, lengths);
+  std::optional<Quadratic> w_penalty;
+  if (problem.objective.has_penalties()) {
+    Bounds bounds = bounds_at(problem, run);
+    together(problem.a.comm(), [&] { bounds.evaluate(); });
+    w_penalty = bounds.on_w().rescaled(order, scales.rows);
+  }
 
   const auto factor = [&](Axis axis) {
     const DenseBlock<T>& tall = run.factors[axis].factor;
-    if (problem.options.normalize || problem.totals.scale != 1)
+    for (double& scale : scales[axis]) scale /= problem.factor_scale(axis);
+    if (problem.job.normalize || std::ranges::count(scales[axis], 1) < k)
       rearrange(tall, order, scales[axis]);
     const auto view = axis == Axis::rows ? tall.view() : tall.view().transposed();
     return DenseMatrix<T>{problem.a.comm(), factor_layout(problem.a.layout(), axis, k),
@@ -112,7 +140,8 @@ Factorization<T> hand_over(const Problem<T>& problem, RunState<T>& run) {
                        .history = run.history,
                        .dead_components = dead,
                        .plan = problem.plan};
-  fit.rule = problem.rule.name;
+  fit.rule = problem.rule.name + problem.objective.names_of_terms();
+  fit.w_penalty = std::move(w_penalty);
   for (LossPoint& point : fit.history) point.loss /= problem.loss_scale();
   return fit;
 }

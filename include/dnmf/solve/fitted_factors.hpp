@@ -23,21 +23,26 @@ std::vector<double> component_totals(const Factorization<T>& fit, Axis axis) {
   return totals;
 }
 
-/// Collective. A factor of a fit with each entry raised to at least `least` times its component's
-/// mean, since a multiplicative rule could never revive a zero. The first `fixed` stay as they are.
+/// A matrix laid out like a factor of the fit, with this process's part taken from `tall`.
 template <Scalar T>
-GivenFactor without_zeros(const Factorization<T>& fit, Axis axis, Index fixed,
-                          double least = 0.01) {
-  const GivenFactor factor = axis == Axis::rows ? fit.w : fit.h;
-  const auto read = [=, sums = component_totals(fit, axis)](Block block, DenseView<double> to) {
-    factor.read(block, to);
-    const double share = least / static_cast<double>(factor.shape().along(axis));
-    for_each_entry(to, [&](Index i, Index j, double value) {
-      const Index component = axis == Axis::rows ? block.cols.begin + j : block.rows.begin + i;
-      if (component >= fixed) to(i, j) = std::max(value, share * sums[component]);
+DenseMatrix<T> laid_out_like(const Factorization<T>& fit, Axis axis, const DenseBlock<T>& tall) {
+  const DenseMatrix<T>& factor = axis == Axis::rows ? fit.w : fit.h;
+  const auto view = axis == Axis::rows ? tall.view() : tall.view().transposed();
+  return {factor.comm(), factor.layout(), DenseBlock<T>{view, tall.storage()}};
+}
+
+/// Moves a fit's factors to scratch files in a folder.
+template <Scalar T>
+void set_aside(Factorization<T>& fit, const std::filesystem::path& folder) {
+  for (const Axis axis : both_axes) {
+    const DenseBlock<T> held = tall_factor(fit, axis);
+    const DenseBlock<T> spilled = padded_block<T>(held.shape(), &folder);
+    for_each_part(spilled, [&](DenseView<T> to, Range rows) {
+      copy(held.view().slice_rows(rows), to);
+      held.storage().evict();
     });
-  };
-  return {factor.shape(), read};
+    (axis == Axis::rows ? fit.w : fit.h) = laid_out_like(fit, axis, spilled);
+  }
 }
 
 }  // namespace dnmf::detail

@@ -1,33 +1,17 @@
 // A fit in progress, as the drivers above the loop see it, whatever its backend and rule.
 #pragma once
 
+#include <dnmf/rules/rule.hpp>
+#include <dnmf/solve/job.hpp>
 #include <dnmf/solve/prepared.hpp>
-#include <dnmf/solve/run.hpp>
 
 namespace dnmf::detail {
 
-/// The runs of one call. What `Options` says of a single run, their specs say in its place.
-struct Runs {
-  std::vector<RunSpec> specs{};
-  Index first_round = 20;  ///< of each tournament; a multiple of 10
-  bool samples = true;     ///< whether the automatic solver may begin on a sample of A
-  bool reseeds = true;     ///< whether it may move a component that is of little use
-};
-
-/// How a driver steers a fit. The defaults leave a rule's steps as they are.
-struct Tactics {
-  /// Whether a Frobenius loss that rounding would blur is followed by its changes.
-  bool follows_changes = false;
-  bool reseeds = false;         ///< whether a run that has converged tries a Reseeding
-  bool gambles = false;         ///< whether each run begins with one, unchecked
-  Axis seed_axis = Axis::rows;  ///< whose worst line a new component begins from
-  Index span = 5;               ///< iterations in a row within the tolerance that end a run
-  double slack = 1;             ///< multiplies the tolerance
-  /// The axis whose factor is solved for before the first iteration, with the other held.
-  std::optional<Axis> new_rows{};
-  Index first_steps = 1;  ///< that this takes, unless the loss is quadratic
-  bool measures = true;   ///< whether the results get their figures, which costs a read of A
-  Index bytes_read = 0;   ///< of a streamed A, by the driver
+/// What a driver did before it opened a fit.
+struct Prelude {
+  Index bytes_read = 0;  ///< of a streamed A
+  bool resumed = false;  ///< whether it began from a checkpoint
+  bool stopped = false;  ///< whether it was asked to stop, so that the fit takes no step
 };
 
 /// Every member is collective.
@@ -39,6 +23,10 @@ class Fitting {
   /// Does at most so many more iterations. It returns false once there are none left to do: every
   /// run has converged, the limit is reached, or the progress callback has asked for a stop.
   virtual bool step(Index iterations) = 0;
+
+  /// Takes half-steps in one factor alone, which don't count as iterations. They suit rows that are
+  /// new to the fit, and one is enough for least squares.
+  virtual void solve_for(Axis axis, Index steps) = 0;
 
   /// Begins the count of iterations again from the present factors, after the values of A have
   /// changed in place. It reads A once, to check them.
@@ -57,17 +45,42 @@ class Fitting {
 
   /// Steps to the end and gives the same without a copy. Nothing may be called after it.
   virtual std::vector<Factorization<T>> finish() = 0;
+
+  Prelude prelude;
 };
 
-struct Method;
-
-/// What a driver asks of a backend.
+/// For a driver that has had to take a job to its end, which only the runs of a search allow.
 template <Scalar T>
-struct Fitter {
-  std::function<Resources(double work)> resources;
-  std::function<std::unique_ptr<Fitting<T>>(const PreparedMatrix<T>&, const Method&, const Options&,
-                                            const Runs&, Tactics)>
-      open;
+class Finished final : public Fitting<T> {
+ public:
+  explicit Finished(std::vector<Factorization<T>> fits) : fits_(std::move(fits)) {}
+
+  bool step(Index /*iterations*/) override { return false; }
+  void solve_for(Axis /*axis*/, Index /*steps*/) override { refuse_more(); }
+  void refit() override { refuse_more(); }
+  Progress progress() override { return {fits_.front().iterations}; }
+  void copy_factor(Axis /*axis*/, DenseView<T> /*tall*/) override { refuse_more(); }
+  std::vector<Factorization<T>> results() override { return fits_; }
+  std::vector<Factorization<T>> finish() override { return std::move(fits_); }
+
+ private:
+  static void refuse_more() { fail("the fit has finished, and has only its results left"); }
+
+  std::vector<Factorization<T>> fits_;
+};
+
+/// Collective. Checks, plans and starts a job, and keeps copies of the arguments.
+template <Scalar T>
+using OpenJob = std::function<std::unique_ptr<Fitting<T>>(const PreparedMatrix<T>&, const Job&)>;
+
+/// A backend with a rule or the automatic solver, their types forgotten.
+template <Scalar T>
+struct BoundSolver {
+  OpenJob<T> open;
+  /// Any number of threads may call it at once. It is empty where the backend is not the host.
+  OpenJob<T> open_on_one_thread{};
+  Resources resources;  ///< all that the backend offers
+  RuleTraits rule;      ///< at the largest rank
 };
 
 }  // namespace dnmf::detail

@@ -3,6 +3,7 @@
 
 #include <dnmf/solve/problem.hpp>
 #include <dnmf/solve/row_work.hpp>
+#include <dnmf/solve/term_work.hpp>
 
 namespace dnmf::detail {
 
@@ -48,14 +49,21 @@ class Half {
         traits_(traits_for(problem, rule, run.spec.rank)),
         loss_(problem.loss),
         axis_(axis),
-        still_(std::sqrt(problem.options.tolerance) / 10),
+        still_(std::sqrt(problem.job.stop.tolerance) / 10),
+        keeps_rows_(problem.job.stop.by_rows),
         first_row_(problem.a.block().along(axis).begin),
         counts_(problem.counts(axis) ||
                 (axis != problem.plan.axis && shares_out_y(problem.work, problem.plan))),
-        context_{
-            .side = side_of(axis), .fixed = problem.fixed(axis), .penalty = problem.penalty(axis)},
+        context_{.side = side_of(axis),
+                 .fixed = problem.fixed(axis),
+                 .penalty = problem.penalty(axis),
+                 .simplex = problem.objective.simplex() == axis},
         groups_(run.spec.holdout_fold && traits_.summary_rows > 0 ? Holdout::groups : 1),
         summaries_(engine.array({2 * summary_rows(), run.spec.rank})),
+        is_bounded_(problem.objective.has_bounds()),
+        bound_(engine.array({is_bounded_ ? run.spec.rank + 1 : 0, run.spec.rank})),
+        bounded_(engine.array(
+            {is_bounded_ && loss_.is_linear() ? 2 * summary_rows() : 0, run.spec.rank})),
         order_(engine.indices(sort_by_group(problem.filter(run.spec).holdout, axis, pieces))) {}
 
   typename E::Staged factor;
@@ -77,6 +85,14 @@ class Half {
     }
   }
 
+  /// On lane 0. Takes the bound for this factor's next update: the curvature, above the slope.
+  void adopt_bound(DenseView<const T> bound) {
+    engine_.put(bound_.view(), bound);
+    const T* const slope = bound.row(bound.cols);
+    common_slope_ =
+        loss_.is_linear() ? std::max(*std::max_element(slope, slope + bound.cols), T{0}) : 0;
+  }
+
   /// On lane 0. Takes the whole factor's summaries, for the other half's update.
   void adopt_summary(Moment now, View parts, const Half& across) {
     if (parts.rows == 0) return;
@@ -84,7 +100,12 @@ class Half {
       step.for_each_row(traits_.summary_rows, CombineGroups<View>{parts, own(), seen(), groups_});
       step.context = context(now, -1);
       for (Index g = 0; g < groups_; ++g) {
-        rule_.prepare(step, of_group(seen(), g), of_group(across.own(), g));
+        if (bounds_summary()) {
+          step.for_each_row(parts.cols,
+                            AddCurvature<View, ConstView>{for_update(g), of_group(seen(), g),
+                                                          across.bound_.view(), rest(g)});
+        }
+        rule_.prepare(step, for_update(g));
       }
     });
   }
@@ -99,9 +120,6 @@ class Half {
             RowTerms<ConstView>{
                 of_group(seen(), g), of_group(across.own(), g), loss_.summary_weight(), {}});
       }
-      if (!traits_.gram_penalty) return;
-      const ConstView rest = seen().slice_rows({summary_rows() - 1, summary_rows()});
-      step.add_up(terms_, 1, RowTerms<ConstView>{rest, rest, 0, {.l1 = 1}});
     });
   }
 
@@ -118,8 +136,8 @@ class Half {
       const Range group = rows_of(piece, g, where);
       engine_.for_rows(lane, {group.size(), x.factor.cols}, [&](Step& step, Range part) {
         const Range rows = part.shifted(group.begin);
-        update_rows(step, now, where.begin + rows.begin, x.slice(rows), p.slice_rows(rows),
-                    of_group(across.seen(), g));
+        update_rows(step, now, where.begin + rows.begin, x.slice(rows), p.slice_rows(rows), across,
+                    g);
       });
     }
     if (!is_grouped()) return;
@@ -132,11 +150,22 @@ class Half {
                    FunctionRef<bool(const Update<Step>&)> use) {
     const ConstView s = across.seen();
     const auto apply = [&](Step& step, Range rows, ConstView p) {
-      update_rows(step, now, where.begin + rows.begin, x.slice(rows), p, s);
+      update_rows(step, now, where.begin + rows.begin, x.slice(rows), p, across, 0);
     };
-    const bool plain =
-        traits_.is_ratio_update && context_.fixed == 0 && !adds_terms(now) && !adds_change(now);
-    return use({apply, plain ? &s : nullptr, context_.penalty});
+    const bool plain = traits_.is_ratio_update && context_.fixed == 0 && !is_bounded_ &&
+                       !keeps_rows_ && !adds_terms(now) && !adds_change(now);
+    const auto at_rest = [&](Range rows) {
+      const HasMoved<ConstView> has_moved{x.factor, x.state, still_};
+      for (Index i = rows.begin; i < rows.end; ++i) {
+        if (has_moved(i) > 0) return false;
+      }
+      return true;
+    };
+    // A row's problem stays the same unless it has momentum or a bound. Only the host can look.
+    const FunctionRef<bool(Range)> skips = at_rest;
+    const bool may_skip = std::same_as<typename E::Space, Host> && keeps_rows_ && still_ > 0 &&
+                          traits_.state_columns == 0 && !is_bounded_ && now.iteration > 1;
+    return use({apply, plain ? &s : nullptr, context_.penalty, may_skip ? &skips : nullptr});
   }
 
  private:
@@ -150,6 +179,16 @@ class Half {
   View seen() const { return summaries_.view().slice_rows({summary_rows(), 2 * summary_rows()}); }
   View of_group(View all, Index g) const {
     return all.slice_rows({g * traits_.summary_rows, (g + 1) * traits_.summary_rows});
+  }
+
+  /// Least squares takes a bound's curvature through the summary, in a copy, so that the loss can
+  /// still be taken from the summary itself.
+  bool bounds_summary() const { return is_bounded_ && loss_.is_linear(); }
+  View for_update(Index g) const {
+    return of_group(bounds_summary() ? bounded_.view() : seen(), g);
+  }
+  View rest(Index g) const {
+    return bounds_summary() ? of_group(bounded_.view(), groups_ + g) : View{};
   }
 
   StepContext context(Moment now, Index row) const {
@@ -173,7 +212,9 @@ class Half {
   }
 
   /// The watched loss is that of the new W with the old H, so H's terms come before its update.
-  void update_rows(Step& step, Moment now, Index first, Rows x, ConstView p, ConstView s) const {
+  void update_rows(Step& step, Moment now, Index first, Rows x, ConstView p, const Half& across,
+                   Index g) const {
+    const ConstView s = across.for_update(g);
     const auto add_terms = [&](Side side) {
       if (context_.side != side || !adds_terms(now)) return;
       step.add_up(terms_, p.rows,
@@ -182,11 +223,21 @@ class Half {
     step.context = context(now, first);
     step.state = x.state;
     add_terms(Side::h);
+    if (is_bounded_) {
+      // The product is the engine's own scratch, and nothing reads it after this update.
+      const View changed{const_cast<T*>(p.data), p.rows, p.cols, p.row_stride};
+      step.for_each_row(
+          p.rows, AddBound<View, ConstView>{loss_.product, x.factor, changed, s, bound_.view(),
+                                            across.rest(g), context_.penalty, common_slope_});
+      step.context.penalty.l1 += common_slope_;
+    }
+    const Index kept = keeps_rows_ ? x.factor.cols : 0;
+    const View before = x.state.slice_cols({x.state.cols - kept, x.state.cols});
+    if (keeps_rows_) step.for_each_row(p.rows, CopyRow<View>{x.factor, before});
     const auto update = [&] { rule_.update(step, x.factor, p, s); };
     adds_change(now) ? add_change<ConstView>(step, terms_, x.factor, p, s, update) : update();
     add_terms(Side::w);
     if (now.watched && counts_ && run_.watch == Watch::moving_rows) {
-      const ConstView before = x.state.slice_cols({x.state.cols - x.factor.cols, x.state.cols});
       step.add_up(terms_, p.rows, HasMoved<ConstView>{x.factor, before, still_});
     }
   }
@@ -229,12 +280,17 @@ class Half {
   RuleTraits traits_;
   Loss loss_;
   Axis axis_;
-  double still_;  ///< a row that moves by less than this share has converged
+  double still_;     ///< a row that moves by less than this share has converged
+  bool keeps_rows_;  ///< as they were before each step, at the end of the state
   Index first_row_;
   bool counts_;  ///< whether the rows that it updates count in sums over the processes
   StepContext context_;
   Index groups_;
   typename E::Array summaries_;
+  bool is_bounded_;
+  typename E::Array bound_;
+  typename E::Array bounded_;  ///< the summaries with the other half's bound, and then their rests
+  double common_slope_ = 0;
   std::vector<Range> group_rows_;
   typename E::Indices order_;
 };

@@ -1,7 +1,6 @@
 // What a run's iterations should watch, how far that can be trusted, and whether the run is done.
 #pragma once
 
-#include <dnmf/solve/fitting.hpp>
 #include <dnmf/solve/staged_run.hpp>
 #include <dnmf/solve/stopping.hpp>
 
@@ -11,18 +10,18 @@ namespace dnmf::detail {
 template <Scalar T>
 class Judge {
  public:
-  Judge(const Problem<T>& problem, Tactics tactics) : problem_(problem), tactics_(tactics) {}
+  explicit Judge(const Problem<T>& problem) : problem_(problem), stop_(problem.job.stop) {}
 
   /// The watched loss is a by-product of updating both factors.
   bool can_watch_loss() const {
     return !problem_.is_frozen(Axis::rows) && !problem_.is_frozen(Axis::cols);
   }
-  bool counts_moving_rows() const { return problem_.rule.keeps_previous_rows; }
+  bool counts_moving_rows() const { return stop_.by_rows; }
 
   /// In the run's next iteration.
   Watch what_to_watch(const RunState<T>& run) const {
     if (counts_moving_rows()) return Watch::moving_rows;
-    const bool may_follow = (tactics_.follows_changes || problem_.work.resources.rounding > 0) &&
+    const bool may_follow = (stop_.follows_changes || problem_.work.resources.rounding > 0) &&
                             problem_.loss.is_linear() && problem_.rule.check_every == 1;
     if (!may_follow) return Watch::loss;
     const auto& history = run.history;
@@ -50,29 +49,29 @@ class Judge {
   }
 
   bool has_converged(const RunState<T>& run, Watched watched) const {
-    const Options& options = problem_.options;
-    if (counts_moving_rows() && options.tolerance > 0 && watched.value == 0) return true;
+    if (counts_moving_rows() && stop_.tolerance > 0 && (watched.value == 0 || stop_.is_exact))
+      return true;
     if (run.history.empty() || run.history.back().iteration != run.iterations) return false;
+    if (stop_.criterion && stop_.criterion(run.history)) return true;
     const bool judges = run.iterations % judge_every == 0;
-    const Convergence test{run.history, tactics_.slack * options.tolerance,
-                           watched.loss_of_nothing};
+    const Convergence test{run.history, stop_.tolerance, watched.loss_of_nothing};
     // Rounding may keep a row moving for ever, but then the loss stops falling.
     if (counts_moving_rows()) return judges && test.has_stalled(10);
     if (judges && (test.is_flat() || test.has_stalled(problem_.rule.check_every == 1 ? 5 : 2))) {
       return true;
     }
     // With one factor held, least squares is convex and has no plateaus to wait out.
-    if (!can_watch_loss()) return test.has_settled(problem_.loss.is_linear() ? 1 : tactics_.span);
+    if (!can_watch_loss()) return test.has_settled(problem_.loss.is_linear() ? 1 : stop_.span);
     const double loss = run.history.back().loss;
     const bool trusted =
         run.watch == Watch::loss ? !is_lost_in_rounding(loss / 2, resolution()) : !is_adrift(loss);
-    return trusted && test.has_settled(tactics_.span);
+    return trusted && test.has_settled(stop_.span);
   }
 
  private:
   /// The share of the loss by which a judged change differs from none.
   double resolution() const {
-    const double tolerance = tactics_.slack * problem_.options.tolerance;
+    const double tolerance = stop_.tolerance;
     return tolerance > 0 ? std::min(judge_every * tolerance, 0.1) : 0.1;
   }
 
@@ -89,7 +88,7 @@ class Judge {
   bool is_adrift(double loss) const { return is_lost_in_rounding(loss, 0.01); }
 
   const Problem<T>& problem_;
-  Tactics tactics_;
+  const Stop& stop_;
 };
 
 }  // namespace dnmf::detail

@@ -52,11 +52,6 @@ class Loop {
 
   /// Collective. Updates W and then H, in every run that is still running.
   void iterate(Moment now) {
-    if (problem_.rule.gram_penalty && !primed_) {
-      // From here on, each iteration leaves W's summary for the next.
-      now_ = {};
-      for_each_run([&](Run& run) { summarise(run, Axis::rows); });
-    }
     const bool is_primed = std::exchange(primed_, true);
     now_ = now;
     const auto moves = [&](Axis axis) { return !problem_.is_frozen(axis); };
@@ -82,7 +77,9 @@ class Loop {
   /// with the batches, they all share one read of A.
   void solve_for(Axis axis, Index steps) {
     now_ = {.first = true};
+    primed_ = false;
     if (!plan_.tiled && axis == x_axis()) return pass(axis, {.updates = steps});
+    for_each_run([&](Run& run) { attempt([&] { engine_.fold(run.sums); }); });
     for (; steps > 0; --steps, now_.first = false) {
       pass(plan_.tiled ? axis : x_axis(),
            plan_.tiled ? Tasks{.updates = 1} : Tasks{.accumulates = true});
@@ -123,6 +120,7 @@ class Loop {
   /// Takes a run's factors from the host again, after they have been changed there.
   void upload(const RunState<T>& state) {
     primed_ = false;
+    find(state).sums_are_stale = {true, true};
     attempt([&] {
       for (const Axis axis : both_axes) find(state).half(axis).factor.upload();
     });
@@ -203,7 +201,7 @@ class Loop {
   Lane make_lane() {
     const Workload& work = problem_.work;
     const Index longest = std::max(cuts_.longest(Axis::rows), cuts_.longest(Axis::cols));
-    const Index width = product_stride(work), sorted = work.holdout ? longest : 0;
+    const Index width = product_stride(work), sorted = work.groups > 1 ? longest : 0;
     Lane lane{{},
               {engine_.array({sorted, work.rank}), engine_.array({sorted, work.state_columns}),
                engine_.array({sorted, width})},
@@ -221,6 +219,7 @@ class Loop {
     const bool computes = tasks.updates > 0 || tasks.accumulates;
     if (!computes && tasks.measurements.empty()) return;
     for_each_run([&](Run& run) {
+      if (tasks.updates > 0) renew_bound(run, axis);
       if (tasks.updates > 0) summarise(run, other(axis));
       if (tasks.accumulates) attempt([&] { engine_.clear(0, run.sums.view(0)); });
     });
@@ -317,6 +316,7 @@ class Loop {
         });
       }
       sum_over(y_sharers(), 0, sums.slice_rows(rest));
+      renew_bound(run, y_axis());
       attempt([&] {
         const auto scope = timed(0, y_axis());
         adopt_summary(run, x_axis());
@@ -339,23 +339,56 @@ class Loop {
     exchange(rows);
   }
 
-  /// Collective. Summarises the whole of a factor, for the update of the other.
-  void summarise(Run& run, Axis axis) {
-    const View parts = run.summary_sums(0);
-    RunHalf& half = run.half(axis);
+  /// Collective. parts ← what add(piece, where, its rows) adds to them, over the whole of a factor.
+  void sum_rows(Run& run, Axis axis, View parts, FunctionRef<void(Index, Range, View)> add) {
+    auto& factor = run.half(axis).factor;
     attempt([&] {
       const auto scope = timed(0, other(axis));
       engine_.clear(0, parts);
       for (Index piece = 0; parts.rows > 0 && piece < cuts_.count(axis); ++piece) {
         const Range where = own_rows(axis, piece);
-        half.add_summary(0, now_, piece, where, half.factor.acquire(0, where).factor, parts,
-                         lanes_[0].room);
-        half.factor.release(0, where, false);
+        add(piece, where, factor.acquire(0, where).factor);
+        factor.release(0, where, false);
       }
     });
     sum_over(shares_y_ && axis == y_axis() ? problem_.a.comm() : problem_.sharers[other(axis)], 0,
              parts);
+  }
+
+  /// Collective. Summarises the whole of a factor, for the update of the other.
+  void summarise(Run& run, Axis axis) {
+    const View parts = run.summary_sums(0);
+    sum_rows(run, axis, parts, [&](Index piece, Range where, View rows) {
+      run.half(axis).add_summary(0, now_, piece, where, rows, parts, lanes_[0].room);
+    });
     attempt([&] { adopt_summary(run, axis); });
+  }
+
+  /// Collective. Shows the terms both factors, and gives one of them its bound for an update.
+  void renew_bound(Run& run, Axis axis) {
+    if (!run.terms) return;
+    auto& terms = *run.terms;
+    const View table = terms.table.view();
+    const DenseView<T> on_host = terms.on_host.mutable_view();
+    const auto add = [k = table.cols](typename E::Step& step, typename E::ConstView y, View s) {
+      step.gram(y, s.slice_rows(Range{0, k}));
+      step.column_sums(y, s.slice_rows(Range{k, k + 1}));
+    };
+    for (const Axis each : both_axes) {
+      if (!std::exchange(run.sums_are_stale[each], each == axis)) continue;
+      sum_rows(run, each, table,
+               [&](Index, Range, View rows) { engine_.summarise(0, rows, table, add); });
+      attempt([&] {
+        engine_.fetch(on_host, table);
+        copy(on_host, terms.bounds.sums(each));
+      });
+    }
+    attempt([&] {
+      const double value = terms.bounds.evaluate();
+      if (axis == Axis::cols && problem_.a.comm().rank() == 0) terms.value = value;
+      copy(terms.bounds.bound(axis), on_host);
+      run.half(axis).adopt_bound(on_host);
+    });
   }
 
   void adopt_summary(Run& run, Axis axis) {

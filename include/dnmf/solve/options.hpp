@@ -3,19 +3,13 @@
 
 #include <dnmf/batch/plan.hpp>
 #include <dnmf/core/timeline.hpp>
+#include <dnmf/objective/quadratic.hpp>
 #include <dnmf/solve/given.hpp>
+#include <dnmf/solve/start.hpp>
 
 #include <optional>
 
 namespace dnmf {
-
-enum class Start {
-  random,   ///< uniform, with W·H as large as A on average
-  nndsvd,   ///< from a truncated SVD; its zeros stay zero under multiplicative rules
-  nndsvda,  ///< the same, with the zeros filled in
-  kmeans,   ///< from a clustering of the rows
-  spa       ///< H is the purest rows of A, found by successive projections
-};
 
 struct Progress {
   Index iteration = 0;
@@ -28,7 +22,33 @@ struct Checkpoints {
   std::filesystem::path folder{};  ///< that all processes share; empty for no checkpoints
   double every_seconds = 0;        ///< 0: only when `progress` stops the run
   bool resume = false;             ///< from the folder's checkpoint, if it has one
+  /// Called when a checkpoint can't be written, as on a full disk. The run goes on unless it was
+  /// being stopped, and the last whole checkpoint stays. A search may call it from any thread.
+  std::function<void(const Error&)> on_loss{};
 };
+
+/// Some penalties and constraints on one factor, such as `{Simplex{}, L2{0.1}}`.
+struct Terms {
+  template <Term... Each>
+  Terms(const Each&... terms) {
+    (add(terms), ...);
+  }
+
+  template <Term One>
+  void add(const One& term) {
+    all.emplace_back(term);
+    if constexpr (requires { One::needs_reference; }) reference = StartChoice{Start::spa};
+  }
+
+  std::vector<detail::AnyTerm> all;
+  std::optional<StartChoice> reference;
+};
+
+/// A weight for each entry's loss, laid out like A and of the same scalar; or none.
+using Weights = std::variant<std::monostate, AnyMatrix<float>, AnyMatrix<double>>;
+
+/// Whether a run with this history of losses has converged. It must answer alike on every process.
+using StopCriterion = std::function<bool(std::span<const LossPoint>)>;
 
 /// Every process must give the same options.
 struct Options {
@@ -37,7 +57,7 @@ struct Options {
   /// Stop when the loss has lately fallen by less than this share an iteration. With 0, never.
   double tolerance = 1e-5;
   std::uint64_t seed = 0;
-  Start start = Start::random;
+  StartChoice start{};    ///< a Start; random unless it is set
   GivenFactor start_w{};  ///< in place of what `start` gives
   GivenFactor start_h{};
   /// So many leading columns of W stay as in start_w, which then needs only those.
@@ -56,6 +76,10 @@ struct Options {
   bool trace = false;  ///< fills Activity::trace
   /// Whether the entries that a sparse matrix doesn't store are unknown. It needs MuBeta or Newton.
   bool observed_only = false;
+  Weights weights{};  ///< They need MuBeta or Newton.
+  Terms terms_w{};    ///< beside `penalty_w`
+  Terms terms_h{};
+  StopCriterion stop{};  ///< asked at each check, beside the tolerance
 };
 
 enum class StopReason { converged, iterations, stopped };
@@ -81,6 +105,9 @@ struct Factorization {
   Index holdout_entries = 0;             ///< how many known entries were hidden
   std::optional<double> holdout_rmse{};  ///< the root of the mean square error on those
   std::string rule{};                    ///< the name of the rule that took the steps
+  /// What the terms came to for a row of W, if there were any. As the only term of a `transform`,
+  /// it penalises new rows as these were, whatever `normalize` or the other terms did to the scale.
+  std::optional<Quadratic> w_penalty{};
 };
 
 }  // namespace dnmf

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dnmf/batch/batcher.hpp>
+#include <dnmf/solve/options.hpp>
 #include <dnmf/solve/survey.hpp>
 
 #include <any>
@@ -16,6 +17,15 @@ class PreparedMatrix {
  public:
   PreparedMatrix(AnyMatrix<T> matrix, AnyBatcher batching)
       : a(std::move(matrix)), batcher(std::move(batching)) {}
+
+  /// Collective. Throws for weights of another scalar.
+  PreparedMatrix(AnyMatrix<T> matrix, AnyBatcher batching, const Weights& given)
+      : PreparedMatrix(std::move(matrix), std::move(batching)) {
+    together(a.comm(), [&] {
+      if (const auto* same = std::get_if<AnyMatrix<T>>(&given)) weights = *same;
+      if (given.index() > 0 && !weights) refuse("the weights must have the matrix's scalar");
+    });
+  }
 
   AnyMatrix<T> a;
   AnyBatcher batcher;

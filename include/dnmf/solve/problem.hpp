@@ -8,27 +8,30 @@
 
 namespace dnmf::detail {
 
-/// A rule's loss, on a matrix of this kind and under these options.
-inline Loss loss_of(const RuleTraits& rule, const Workload& work, const Options& options) {
+/// A rule's loss, on a matrix of this kind.
+inline Loss loss_of(const RuleTraits& rule, const Workload& work, Known known) {
   return rule.loss().on({.sparse = work.sparse,
-                         .missing = options.missing,
-                         .observed_only = options.observed_only,
-                         .weighted = work.weighted,
-                         .holdout = work.holdout});
+                         .missing = known.missing,
+                         .observed_only = known.observed_only,
+                         .weighted = known.weighted,
+                         .holdout = work.groups > 1});
 }
 
 /// Adds to a matrix's workload what a rule and some runs ask of it.
 inline Workload with_runs(Workload work, const RuleTraits& rule, std::span<const RunSpec> runs,
-                          const Options& options = {}) {
+                          const Objective& objective = {}) {
+  work.weighted = objective.known.weighted;
   work.runs = std::ssize(runs);
   for (const RunSpec& run : runs) {
     work.rank = std::max(work.rank, run.rank);
-    work.holdout = work.holdout || run.holdout_fold;
-    work.filtered = work.filtered || work.holdout || run.noise.kind != Noise::Kind::none;
+    if (run.holdout_fold) work.groups = Holdout::groups;
+    work.filtered = work.filtered || work.groups > 1 || run.noise.kind != Noise::Kind::none;
   }
-  const Loss loss = loss_of(rule, work, options);
+  const Loss loss = loss_of(rule, work, objective.known);
   work.product = rule.product;
   work.summary_rows = std::max(rule.summary_rows, loss.summary_rows(work.rank));
+  // A bound takes a second copy of the summaries, and tables of its own.
+  if (objective.has_bounds()) work.summary_rows = 2 * (work.summary_rows + work.rank + 1);
   work.state_columns = rule.state_columns;
   work.skips_absent = loss.skips_absent();
   return work;
@@ -82,7 +85,7 @@ inline Plan agreed_plan(const AnyCommunicator& comm, const AnyBatcher& batcher,
 /// A power of four that brings the largest entry near 1, where a run might leave T's range.
 template <Scalar T>
 double rescaling(double largest, double beta) {
-  const int exponent = std::ilogb(largest);
+  const int exponent = largest > 0 ? std::ilogb(largest) : 0;
   const double power = std::max({2.0, beta, 2 - beta});
   const double safe = std::numeric_limits<T>::max_exponent * 0.56;
   return std::abs(exponent) * power <= safe ? 1 : std::ldexp(1.0, -(exponent / 2 * 2));
@@ -109,24 +112,36 @@ class CountedSource final : public BatchSource<T> {
   BlockReader<T> reader_;
 };
 
+/// Puts a count on a streamed matrix's reads. It gives null for one in memory.
+template <Scalar T>
+std::shared_ptr<CountedSource<T>> count_reads(AnyMatrix<T>& a) {
+  if (!BlockReader<T>{a}.streamed()) return nullptr;
+  auto counted = std::make_shared<CountedSource<T>>(a);
+  a = {a.comm(), a.layout(), StreamedBlock<T>{counted}};
+  return counted;
+}
+
+/// A Stop by rows keeps each row as it was before the step, after the rule's own state.
+inline RuleTraits with_state_for(const Stop& stop, RuleTraits rule, Index rank) {
+  if (stop.by_rows) rule.state_columns += rank;
+  return rule;
+}
+
 template <Scalar T>
 struct Problem {
   /// Collective. `resources` is what the backend offers a job of so many multiply-adds.
-  Problem(const PreparedMatrix<T>& matrix, Options asked, RuleTraits traits,
-          std::span<const RunSpec> runs, FunctionRef<Resources(double)> resources)
+  Problem(const PreparedMatrix<T>& matrix, Job asked, RuleTraits traits,
+          FunctionRef<Resources(double)> resources)
       : prepared(matrix),
         a(matrix.a),
-        options(std::move(asked)),
-        rule(std::move(traits)),
-        work(checked_workload(runs)),
-        loss(loss_of(rule, work, options)),
+        job(std::move(asked)),
+        rule(with_state_for(job.stop, std::move(traits), job.rank())),
+        work(checked_workload()),
+        loss(loss_of(rule, work, objective.known)),
         // These come before the plan, since a new communicator may take a GPU's memory.
         sharers{sharers_of(a.comm(), work.grid, Axis::rows),
                 sharers_of(a.comm(), work.grid, Axis::cols)} {
-    if (BlockReader<T>{a}.streamed()) {
-      counted_ = std::make_shared<CountedSource<T>>(a);
-      a = {a.comm(), a.layout(), StreamedBlock<T>{counted_}};
-    }
+    counted_ = count_reads(a);
     work.resources = resources(work_of(work) / work.runs);
     Index& device_memory = work.resources.device_memory;
     if (device_memory > 0) device_memory = std::max(device_memory, matrix.idle_device_memory());
@@ -142,6 +157,9 @@ struct Problem {
       plan = agreed_plan(a.comm(), matrix.batcher, work);
     }
   }
+
+  Problem(const Problem&) = delete;
+  Problem& operator=(const Problem&) = delete;
 
   /// Collective. For when the values of A have changed. The rescaling stays as it was.
   void survey_again() {
@@ -163,6 +181,7 @@ struct Problem {
 
   /// Of the rescaled entries that a run sees.
   double mean(const RunSpec& run) const {
+    if (totals.sum == 0) return 0;
     if (!run.holdout_fold) return totals.sum / known_entries();
     double seen = 0;  // added up, not subtracted, so that no bit depends on a hidden entry
     for (int fold = 0; fold < Holdout::groups; ++fold) {
@@ -181,27 +200,32 @@ struct Problem {
   Filter filter(const RunSpec& run) const {
     Filter made{
         .noise = run.noise, .scale = totals.scale, .hides_as_nan = !loss.zeros_from_summary};
-    if (run.holdout_fold) made.holdout = {options.seed, *run.holdout_fold};
+    if (run.holdout_fold) made.holdout = {job.seed, *run.holdout_fold};
     return made;
   }
 
   /// Whether the runs minimise ½‖A − WH‖² and nothing else.
   bool minimises_squares() const {
-    const auto [w, h] = std::pair{options.penalty_w, options.penalty_h};
-    return loss.is_frobenius() && !loss.weighted && !rule.gram_penalty &&
-           w.l1 + w.l2 + h.l1 + h.l2 == 0;
+    return loss.is_frobenius() && !loss.weighted && !objective.has_penalties();
   }
 
   /// The rescaled loss is the caller's times this.
   double loss_scale() const { return std::pow(totals.scale, rule.beta); }
   /// And a factor is the caller's times this. One whose rows sum to 1 is never rescaled.
   double factor_scale(Axis axis) const {
-    if (!rule.simplex) return std::sqrt(totals.scale);
-    return rule.simplex == side_of(axis) ? 1 : totals.scale;
+    const std::optional<Axis> simplex = objective.simplex();
+    if (!simplex) return std::sqrt(totals.scale);
+    return simplex == axis ? 1 : totals.scale;
+  }
+
+  /// The terms of a run, in its own units.
+  Bounds bounds(const RunSpec& run) const {
+    const Scales scales{loss_scale(), {factor_scale(Axis::rows), factor_scale(Axis::cols)}};
+    return {objective, run.rank, scales, run.reference};
   }
 
   Penalty penalty(Axis axis) const {
-    const Penalty given = axis == Axis::rows ? options.penalty_w : options.penalty_h;
+    const Penalty given = objective.penalty(axis);
     const auto rescaled = [&](double weight, double power) {
       const double most = std::sqrt(std::numeric_limits<T>::max());
       const double exponent =
@@ -211,14 +235,15 @@ struct Problem {
     return {rescaled(given.l1, 1), rescaled(given.l2, 2)};
   }
 
-  Index fixed(Axis axis) const { return axis == Axis::rows ? options.fixed_w : options.fixed_h; }
+  Index fixed(Axis axis) const { return objective.fixed[axis]; }
   bool is_frozen(Axis axis) const { return fixed(axis) == work.rank; }
   /// Whether this process is the one that counts its rows of a factor, of those that hold them.
   bool counts(Axis axis) const { return sharers[axis].rank() == 0; }
 
   PreparedMatrix<T> prepared;
   AnyMatrix<T> a;  ///< the prepared matrix, for all reading outside the loop
-  Options options;
+  Job job;
+  const Objective& objective = job.objective;
   RuleTraits rule;  ///< at the largest rank
   Workload work;
   Loss loss;  ///< with no floor
@@ -230,35 +255,31 @@ struct Problem {
 
  private:
   /// Collective.
-  Workload checked_workload(std::span<const RunSpec> runs) const {
-    Workload found = workload_of(a);
-    found.weighted = prepared.weights.has_value();
-    found = with_runs(found, rule, runs, options);
+  Workload checked_workload() const {
+    const Workload found = with_runs(workload_of(a), rule, job.runs, objective);
     together(a.comm(), [&] {
-      check_options(options, rule);
-      for (const RunSpec& run : runs) check_run(run, options, found);
-      check_constraints(options, rule, found);
-      if (found.weighted) check_weights(loss_of(rule, found, options));
+      check_job(job, rule);
+      for (const RunSpec& run : job.runs) check_run(run, objective, found);
+      if (found.weighted) check_weights(loss_of(rule, found, objective.known));
     });
-    check_agreement(a.comm(), options, rule, runs);
+    check_agreement(a.comm(), job, rule);
     return found;
   }
 
   void check_weights(const Loss& weighted) const {
-    if (!weighted.can_leave_out()) {
-      refuse("weights need the rule MuBeta or Newton, not '", rule.name, "'");
-    }
     const BlockReader<T> entries{a}, weights{*prepared.weights};
-    const bool alike =
-        weights.is_sparse() == entries.is_sparse() && weights.major() == entries.major();
+    const bool alike = weights.is_sparse() == entries.is_sparse() &&
+                       weights.major() == entries.major() &&
+                       (entries.streamed() || weights.streamed() ||
+                        weights.entries(a.block()) == entries.entries(a.block()));
     if (prepared.weights->layout() != a.layout() || (weighted.observed_only && !alike)) {
       refuse("the weights must be laid out and stored like the matrix");
     }
   }
 
   SurveyRules survey_rules(double scale) const {
-    const Holdout first_fold = work.holdout ? Holdout{options.seed, 0} : Holdout{};
-    return {.allows_nan = options.missing,
+    const Holdout first_fold = work.groups > 1 ? Holdout{job.seed, 0} : Holdout{};
+    return {.allows_nan = objective.known.missing,
             .allows_zero = loss.allows_zeros(),
             .absent_is_zero = !loss.observed_only,
             .first_fold = first_fold,
@@ -271,6 +292,8 @@ struct Problem {
   }
 
   void check_totals() const {
+    // Empty lines have zeros for an answer, once the other factor is known.
+    if (totals.largest == 0 && (is_frozen(Axis::rows) || is_frozen(Axis::cols))) return;
     if (totals.largest == 0)
       refuse("every entry of the matrix is zero: there is nothing to factorise");
     if (totals.largest < std::numeric_limits<T>::min()) {

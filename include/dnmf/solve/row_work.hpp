@@ -21,6 +21,16 @@ struct MoveRow {
   }
 };
 
+template <Factor View>
+struct CopyRow {
+  View from;
+  View to;
+
+  DNMF_HOST_DEVICE void operator()(Index i) const {
+    for (Index j = 0; j < from.cols; ++j) to(i, j) = from(i, j);
+  }
+};
+
 /// `parts` holds a summary for each group. Copies row i of each to `own`, and gives each group in
 /// `seen` the sum over the groups that are not hidden from it: the others, if there are any.
 ///
@@ -58,9 +68,12 @@ struct RowTerms {
 
   DNMF_HOST_DEVICE double operator()(Index i) const {
     double dot = 0, sum = 0, squares = 0;
-    for (Index j = 0; j < a.cols; ++j) {
-      const double value = a(i, j);
-      dot += value * b(i, j);
+    const auto *const first = a.row(i), *const second = b.row(i);
+    const Index k = a.cols;
+    DNMF_VECTORIZE(reduction(+ : dot, sum, squares))
+    for (Index j = 0; j < k; ++j) {
+      const double value = first[j];
+      dot += value * second[j];
       sum += value;
       squares += value * value;
     }

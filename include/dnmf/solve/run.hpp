@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dnmf/batch/engine.hpp>
+#include <dnmf/objective/bounds.hpp>
 #include <dnmf/solve/options.hpp>
 
 namespace dnmf::detail {
@@ -11,43 +12,12 @@ struct RunSpec {
   Index rank = 1;
   Index number = 0;   ///< picks its random numbers
   Index contest = 0;  ///< runs of one contest play a tournament, and only its winner is returned
-  Start start = Start::random;
-  GivenFactor start_w{};
-  GivenFactor start_h{};
+  StartChoice start{};
+  ByAxis<GivenFactor> given{};  ///< W and H, or their fixed parts, in place of what `start` gives
   Noise noise{};
   std::optional<int> holdout_fold{};
+  Reference reference{};  ///< for terms that need one
 };
-
-/// The runs that `options` asks for.
-inline std::vector<RunSpec> runs_of(const Options& options) {
-  constexpr Index most = 4096;
-  if (options.restarts < 1 || options.restarts > most) {
-    refuse("the number of restarts must be from 1 to ", most, ", not ", options.restarts);
-  }
-  std::vector<RunSpec> runs;
-  for (Index number = 0; number < options.restarts; ++number) {
-    const bool first = number == 0;
-    runs.push_back({.rank = options.rank,
-                    .number = number,
-                    .start = first ? options.start : Start::random,
-                    .start_w = first || options.fixed_w > 0 ? options.start_w : GivenFactor{},
-                    .start_h = first || options.fixed_h > 0 ? options.start_h : GivenFactor{},
-                    .holdout_fold = options.holdout_fold});
-  }
-  return runs;
-}
-
-/// A pair of things, one for the rows of A (and so for W) and one for its columns.
-template <std::movable Thing>
-struct ByAxis {
-  Thing rows;
-  Thing cols{};
-
-  Thing& operator[](Axis axis) { return axis == Axis::rows ? rows : cols; }
-  const Thing& operator[](Axis axis) const { return axis == Axis::rows ? rows : cols; }
-};
-
-inline constexpr std::array both_axes{Axis::rows, Axis::cols};
 
 /// Stored in checkpoints.
 enum class Standing { running = 0, converged = 1, beaten = 2 };
@@ -57,7 +27,7 @@ enum class Watch {
   loss,        ///< of the new W with the old H
   loss_after,  ///< of the new W with the new H; for Product::linear
   change,      ///< in that loss, which rounding doesn't blur; for Product::linear
-  moving_rows  ///< how many rows the step moved, under a RowWise rule
+  moving_rows  ///< how many rows the step moved, under a Stop by rows
 };
 
 constexpr bool adds_up_terms(Watch watch) {
@@ -67,11 +37,9 @@ constexpr bool adds_up_terms(Watch watch) {
 /// All that a checkpoint holds of a run. Factors and losses are those of the rescaled A.
 template <Scalar T>
 struct RunState {
-  using Status = Standing;
-
   RunSpec spec;
   ByAxis<HostFactor<T>> factors;
-  Status status = Status::running;
+  Standing status = Standing::running;
   Index iterations = 0;
   std::vector<LossPoint> history{};
   Watch watch = Watch::loss;  ///< in the iteration in hand; it follows from the history

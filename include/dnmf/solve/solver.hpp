@@ -4,9 +4,9 @@
 #include <dnmf/solve/checkpoint.hpp>
 #include <dnmf/solve/exact_loss.hpp>
 #include <dnmf/solve/finish.hpp>
+#include <dnmf/solve/fitted_factors.hpp>
 #include <dnmf/solve/fitting.hpp>
 #include <dnmf/solve/judge.hpp>
-#include <dnmf/solve/reseed.hpp>
 
 namespace dnmf::detail {
 
@@ -16,40 +16,39 @@ class Solver final : public Fitting<T> {
  public:
   using Rule = typename Loop<T, B>::Rule;
 
-  Solver(const B& backend, Problem<T> problem, Rule rule, const Runs& runs, Tactics tactics)
+  Solver(const B& backend, const PreparedMatrix<T>& matrix, Rule rule, const Job& job)
       : backend_(backend),
-        problem_(std::move(problem)),
-        options_(problem_.options),
+        problem_(matrix, job, rule.traits(job.rank()),
+                 [&](double work) { return backend.resources(matrix.a.comm(), work); }),
+        job_(problem_.job),
         comm_(problem_.a.comm()),
         rule_(std::move(rule)),
-        first_round_(runs.first_round),
-        tactics_(tactics),
-        judge_(problem_, tactics),
+        judge_(problem_),
         checkpointer_(problem_),
-        listens_(max_of<Index>(comm_, options_.progress || options_.checkpoints.every_seconds > 0) >
-                 0),
+        listens_(max_of<Index>(comm_, job_.progress || job_.checkpoints.every_seconds > 0) > 0),
         // A long iteration is followed by a poll of its own, so that a stop doesn't wait for ten.
         poll_every_(max_of(comm_, work_of(problem_.work)) > 1e10 ? 1 : judge_every) {
     together(comm_, [&] {
-      for (const RunSpec& spec : runs.specs) {
-        states_.push_back(empty_run(problem_, spec, rule_.traits(spec.rank).state_columns));
+      for (const RunSpec& spec : job_.runs) {
+        const RuleTraits traits = with_state_for(job_.stop, rule_.traits(spec.rank), spec.rank);
+        states_.push_back(empty_run(problem_, spec, traits.state_columns));
       }
+      means_.resize(job_.rank());
     });
-    if (options_.checkpoints.resume) resumed_from_ = checkpointer_.load(states_);
+    if (job_.checkpoints.resume) resumed_from_ = checkpointer_.load(states_);
     iteration_ = resumed_from_.value_or(0);
     for (RunState<T>& run : states_) {
       if (!resumed_from_) start_run(problem_, run);
-      if (tactics.gambles) gamble(run);
-      run.history.reserve(
-          std::min<Index>(options_.iterations / problem_.rule.check_every + 1, 4096));
+      if (!resumed_from_ && job_.least_start > 0) lift(run, job_.least_start);
+      run.history.reserve(std::min<Index>(job_.stop.iterations / problem_.rule.check_every, 4095) +
+                          1);
       if (!run.history.empty()) seconds_ = std::max(seconds_, run.history.back().seconds);
     }
+    // The starts may be as large as the factors.
+    for (RunState<T>& run : states_) run.spec.given = {};
+    for (RunSpec& run : problem_.job.runs) run.given = {};
     earlier_seconds_ = saved_at_ = seconds_;
     stage();
-    if (tactics.new_rows && !resumed_from_) {
-      loop_->solve_for(*tactics.new_rows,
-                       problem_.loss.product_reads_x() ? tactics.first_steps : 1);
-    }
   }
 
   bool step(Index count) override {
@@ -57,7 +56,7 @@ class Solver final : public Fitting<T> {
     const Stopwatch clock;
     const double seconds_before = seconds_;
     for (; count > 0 && goes_on(); --count) {
-      const bool last = ++iteration_ == options_.iterations;
+      const bool last = ++iteration_ == job_.stop.iterations;
       const bool records = last || iteration_ % problem_.rule.check_every == 0;
       for (RunState<T>* run : running_) run->watch = judge_.what_to_watch(*run);
       const bool watched = judge_.counts_moving_rows() || (records && judge_.can_watch_loss());
@@ -70,11 +69,17 @@ class Solver final : public Fitting<T> {
     return goes_on();
   }
 
+  void solve_for(Axis axis, Index steps) override {
+    const MaskedTraps masked;
+    if (!problem_.is_frozen(axis)) loop_->solve_for(axis, steps);
+    loop_->pending.raise_together(comm_);
+  }
+
   void refit() override {
     const MaskedTraps masked;
     problem_.survey_again();
     checkpointer_.forget_matrix();
-    tactics_.reseeds = false;  // A component must keep its place from one refit to the next.
+    this->prelude = {};
     iteration_ = 0;
     seconds_ = earlier_seconds_ = saved_at_ = 0;
     stopped_ = false;
@@ -84,10 +89,13 @@ class Solver final : public Fitting<T> {
       run.iterations = 0;
       run.history.clear();
     }
-    if (max_of<Index>(comm_, bound_->tiles.is_copy() ? 1 : 0) > 0) {
-      download_all();
-      stage();
+    download_all();
+    for (RunState<T>& run : states_) {
+      if (run.status == Standing::beaten) continue;
+      lift(run, slight_lift);
+      loop_->upload(run);
     }
+    if (max_of<Index>(comm_, bound_->tiles.is_copy() ? 1 : 0) > 0) stage();
     loop_->invalidate();
     bound_->timeline.activity.passes = 0;
   }
@@ -116,12 +124,16 @@ class Solver final : public Fitting<T> {
   std::vector<Factorization<T>> results() override { return hand_over_winners(false); }
 
   std::vector<Factorization<T>> finish() override {
-    step(options_.iterations);
+    step(job_.stop.iterations);
     return hand_over_winners(true);
   }
 
  private:
   using Team = std::vector<RunState<T>*>;
+
+  void lift(RunState<T>& run, double share) {
+    lift_zeros(problem_, run, share, std::span{means_}.first(run.spec.rank));
+  }
 
   /// Puts the runs on the backend.
   void stage() {
@@ -133,13 +145,15 @@ class Solver final : public Fitting<T> {
     });
   }
 
+  bool is_stopped() const { return stopped_ || this->prelude.stopped; }
+
   /// It brings `running_` up to date.
   bool goes_on() {
     running_.clear();
     for (RunState<T>& run : states_) {
       if (run.status == Standing::running) running_.push_back(&run);
     }
-    return !stopped_ && iteration_ < options_.iterations && !running_.empty();
+    return !is_stopped() && iteration_ < job_.stop.iterations && !running_.empty();
   }
 
   RunState<T>& best() {
@@ -181,38 +195,9 @@ class Solver final : public Fitting<T> {
     }
     for (std::size_t r = 0; r < running_.size(); ++r) {
       RunState<T>& run = *running_[r];
-      if (judge_.has_converged(run, total(r)) && !escapes(run)) run.status = Standing::converged;
+      if (judge_.has_converged(run, total(r))) run.status = Standing::converged;
     }
-    if (is_round(iteration_, first_round_)) play_round();
-  }
-
-  /// Whether a run that has converged finds a better place for one of its components, and goes on.
-  bool escapes(RunState<T>& run) {
-    if (!tactics_.reseeds) return false;
-    loop_->download(run);
-    loop_->pending.raise_together(comm_);
-    Reseeding<T> move{problem_, run};
-    if (!move.is_promising(tactics_.seed_axis, 2, 0)) return false;
-    const std::array team{&run};
-    const double before = objectives<T, B>(*loop_, problem_, team)[0];
-    move.apply();
-    loop_->upload(run);
-    const double after = objectives<T, B>(*loop_, problem_, team)[0];
-    if (after < before * (1 - judge_every * options_.tolerance)) {
-      run.history.back().loss = after;
-      return true;
-    }
-    move.undo();
-    loop_->upload(run);
-    return false;
-  }
-
-  /// Makes a move that may pay only once the other components have followed it. Where there is
-  /// none, the run ends as it began.
-  void gamble(RunState<T>& run) {
-    Reseeding<T> move{problem_, run};
-    if (move.is_promising(tactics_.seed_axis, 0.5, 4)) return move.apply();
-    run.status = Standing::converged;
+    if (is_round(iteration_, job_.first_round)) play_round();
   }
 
   /// The worse half of each contest leaves.
@@ -229,12 +214,12 @@ class Solver final : public Fitting<T> {
 
   /// Tells of progress, hears a request to stop, and saves a checkpoint if one is due.
   void poll() {
-    const Checkpoints& checkpoints = options_.checkpoints;
+    const Checkpoints& checkpoints = job_.checkpoints;
     const bool due =
         checkpoints.every_seconds > 0 && seconds_ - saved_at_ >= checkpoints.every_seconds;
     shared_.assign({0, due ? 1.0 : 0.0});
     loop_->pending.attempt([&] {
-      if (options_.progress && !options_.progress(progress())) shared_[0] = 1;
+      if (job_.progress && !job_.progress(progress())) shared_[0] = 1;
     });
     share();
     if (!goes_on()) return;
@@ -246,7 +231,15 @@ class Solver final : public Fitting<T> {
     for (const RunState<T>& run : states_) {
       if (run.status != Standing::beaten) loop_->gather_state(run);
     }
-    checkpointer_.save(states_, iteration_);
+    try {
+      checkpointer_.save(states_, iteration_);
+    } catch (const Error& error) {
+      // A run that could still finish is worth more than its checkpoint.
+      if (stopped_ || error.kind() == Error::Kind::interrupted) throw;
+      together(comm_, [&] {
+        if (checkpoints.on_loss) checkpoints.on_loss(error);
+      });
+    }
     saved_at_ = seconds_ + saving.seconds();
   }
 
@@ -256,8 +249,8 @@ class Solver final : public Fitting<T> {
     Team winners;
     for (const Team& contest : standings<T>(states_)) winners.push_back(contest.front());
     std::vector<FitLosses> figures(winners.size());
-    if (tactics_.measures) figures = fit_losses<T, B>(*loop_, problem_, winners);
-    if (!tactics_.measures) download_all();
+    if (job_.measures) figures = fit_losses<T, B>(*loop_, problem_, winners);
+    if (!job_.measures) download_all();
     Activity activity = bound_->timeline.activity;
     if (ends) release_engine();
 
@@ -265,7 +258,7 @@ class Solver final : public Fitting<T> {
     for (std::size_t r = 0; r < winners.size(); ++r) {
       RunState<T> run =
           ends ? *winners[r] : together(comm_, [&] { return copy_of(problem_, *winners[r]); });
-      const bool infinite = tactics_.measures && has_infinite_loss(problem_, run);
+      const bool infinite = job_.measures && has_infinite_loss(problem_, run);
       if (run.history.empty() && run.iterations > 0) {
         run.history.push_back({run.iterations, figures[r].loss, seconds_});
       }
@@ -273,11 +266,11 @@ class Solver final : public Fitting<T> {
       set_figures(fit, problem_, run.spec, figures[r]);
       if (infinite) fit.loss = HUGE_VAL;
       if (run.status == Standing::converged) fit.stop_reason = StopReason::converged;
-      if (stopped_) fit.stop_reason = StopReason::stopped;
-      fit.resumed_from = resumed_from_;
+      if (is_stopped()) fit.stop_reason = StopReason::stopped;
+      fit.resumed_from = this->prelude.resumed ? resumed_from_.value_or(0) : resumed_from_;
     }
     activity.flops = 2 * work_of(problem_.work);
-    activity.bytes_read += problem_.bytes_scanned() + tactics_.bytes_read;
+    activity.bytes_read += problem_.bytes_scanned() + this->prelude.bytes_read;
     for (Factorization<T>& fit : fits) fit.activity = activity;
     return fits;
   }
@@ -292,11 +285,9 @@ class Solver final : public Fitting<T> {
 
   const B backend_;
   Problem<T> problem_;
-  const Options& options_;
+  const Job& job_;
   const AnyCommunicator& comm_;
   const Rule rule_;
-  const Index first_round_;
-  Tactics tactics_;
   const Judge<T> judge_;
   Checkpointer<T> checkpointer_;
   const bool listens_;
@@ -307,6 +298,7 @@ class Solver final : public Fitting<T> {
   std::optional<Loop<T, B>> loop_;
   Team running_;
   std::vector<double> shared_;  ///< the numbers of a check or a poll
+  std::vector<double> means_;   ///< room for lift_zeros
   std::optional<Index> resumed_from_;
   Index iteration_ = 0;
   double seconds_ = 0;          ///< spent iterating, before a checkpoint too
@@ -318,36 +310,50 @@ class Solver final : public Fitting<T> {
 template <Backend B, Scalar T>
 using RuleFor = AnyRule<typename B::template Engine<T>::Step>;
 
-/// Collective. A matrix and options, checked and planned for a rule on a backend.
-template <Backend B, Scalar T>
-Problem<T> pose(const B& backend, const PreparedMatrix<T>& matrix, const RuleFor<B, T>& rule,
-                const Options& options, const Runs& runs) {
-  const RuleTraits traits = rule.traits(std::ranges::max(runs.specs, {}, &RunSpec::rank).rank);
-  return {matrix, options, traits, runs.specs,
-          [&](double work) { return backend.resources(matrix.a.comm(), work); }};
+/// Collective. Gives each run the Reference that its terms need. It is taken at the same start for
+/// all runs of a rank, and a run that wants that start is given it.
+template <Scalar T>
+Job with_references(Job job, FunctionRef<std::unique_ptr<Fitting<T>>(const Job&)> open) {
+  Job plain{.objective = {.beta = job.objective.beta}, .stop = {.iterations = 0}, .seed = job.seed};
+  const Axis shares = *job.objective.simplex();
+  std::ranges::copy_if(job.objective.terms[shares],
+                       std::back_inserter(plain.objective.terms[shares]), &AnyTerm::sums_to_one);
+  std::optional<Factorization<T>> fit;
+  for (RunSpec& run : job.runs) {
+    if (!fit || fit->w.cols() != run.rank) {
+      plain.runs = {{.rank = run.rank, .start = job.reference_start}};
+      const auto fitting = open(plain);
+      fitting->solve_for(shares, 1);
+      fit = std::move(fitting->finish().front());
+    }
+    run.reference.loss = fit->loss;
+    for (const Axis axis : both_axes) {
+      const std::vector<double> totals = component_totals(*fit, axis);
+      run.reference.squares[axis] = std::accumulate(totals.begin() + run.rank, totals.end(), 0.0);
+    }
+    if (run.start != Start::spa || run.given.rows || run.given.cols) continue;
+    run.start = StartChoice{};
+    run.given = {fit->w, fit->h};
+  }
+  return job;
 }
 
 template <Backend B, Scalar T>
 using OpenFit = std::unique_ptr<Fitting<T>>(const B&, const PreparedMatrix<T>&,
-                                            const RuleFor<B, T>&, const Options&, const Runs&,
-                                            Tactics);
+                                            const RuleFor<B, T>&, const Job&);
 
 /// Collective. Everything that factorises comes through here.
 template <Backend B, Scalar T>
 std::unique_ptr<Fitting<T>> open_fit(const B& backend, const PreparedMatrix<T>& matrix,
-                                     const RuleFor<B, T>& rule, const Options& options,
-                                     const Runs& runs, Tactics tactics = {}) {
+                                     const RuleFor<B, T>& rule, const Job& job) {
   const MaskedTraps masked;
-  return std::make_unique<Solver<T, B>>(backend, pose<B, T>(backend, matrix, rule, options, runs),
-                                        rule, runs, tactics);
-}
-
-/// Collective. A whole fit of a matrix that is used once.
-template <Backend B, Scalar T>
-std::vector<Factorization<T>> solve(const B& backend, const AnyMatrix<T>& a,
-                                    const RuleFor<B, T>& rule, const AnyBatcher& batcher,
-                                    const Options& options, const Runs& runs) {
-  return open_fit<B, T>(backend, {a, batcher}, rule, options, runs)->finish();
+  const auto open = [&](const Job& each) -> std::unique_ptr<Fitting<T>> {
+    return std::make_unique<Solver<T, B>>(backend, matrix, rule, each);
+  };
+  together(matrix.a.comm(), [&] { check_job(job, rule.traits(job.rank())); });
+  const bool refers = max_of<Index>(matrix.a.comm(), job.objective.needs_reference() ? 1 : 0) > 0;
+  if (refers) check_agreement(matrix.a.comm(), job, rule.traits(job.rank()));
+  return open(refers ? with_references<T>(job, open) : job);
 }
 
 }  // namespace dnmf::detail

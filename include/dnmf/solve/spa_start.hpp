@@ -13,7 +13,8 @@ namespace linalg {
 template <Scalar T>
 class Projections {
  public:
-  /// With `is_affine`, each line gains a constant entry, so that a dark one stands out too.
+  /// With `is_affine`, each line gains a constant entry, so that a dark one stands out too. An
+  /// empty line is no mixture of the others, and is never taken.
   Projections(const Operand<T>& a, Axis axis, Index rank, bool is_affine)
       : a_(a),
         axis_(axis),
@@ -30,7 +31,9 @@ class Projections {
     const double squares = a.total(axis, a.spill().sum(left_.values()));
     typical_length = std::sqrt(squares / a.matrix().shape().along(axis));
     constant_ = is_affine ? typical_length : 0;
-    a.spill().for_each_row(left_.rows, [&](Index i) { left_(i, 0) += constant_ * constant_; });
+    a.spill().for_each_row(left_.rows, [&](Index i) {
+      left_(i, 0) = left_(i, 0) > 0 ? left_(i, 0) + constant_ * constant_ : -1;
+    });
   }
 
   double typical_length = 0;
@@ -143,8 +146,8 @@ Owned<T> nearest_mixtures(const Operand<T>& a, Axis axis, const Owned<T>& pure) 
 /// must be shares that sum to 1, the purest of those lines are taken, at their own size. Zeros
 /// become small, so that a multiplicative rule can move them.
 template <Scalar T>
-FactorPair<T> spa_start(const AnyMatrix<T>& matrix, const DataStart& how,
-                        std::optional<Axis> simplex) {
+FactorPair<T> spa_start(const AnyMatrix<T>& matrix, const DataStart& how) {
+  const std::optional<Axis> simplex = how.simplex;
   constexpr double small = 1e-3;
   const Axis axis = simplex.value_or(Axis::rows);
   const Index line_bytes = 2 * padded(std::max<Index>(how.rank, 1), 4) * size_of<double> + 64;
@@ -167,12 +170,5 @@ FactorPair<T> spa_start(const AnyMatrix<T>& matrix, const DataStart& how,
       finish(other(axis), pure, size, 1 / std::sqrt(matrix.shape().along(other(axis))));
   return axis == Axis::rows ? FactorPair<T>{shares, lines} : FactorPair<T>{lines, shares};
 }
-
-#ifdef DNMF_PRECOMPILED
-extern template FactorPair<float> spa_start(const AnyMatrix<float>&, const DataStart&,
-                                            std::optional<Axis>);
-extern template FactorPair<double> spa_start(const AnyMatrix<double>&, const DataStart&,
-                                             std::optional<Axis>);
-#endif
 
 }  // namespace dnmf::detail

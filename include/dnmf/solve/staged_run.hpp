@@ -29,6 +29,10 @@ struct StagedRun {
         sums(engine.sums({product_rows + w.summary_rows(), product_columns()})) {
     for (int i = 0; i < most_measurements; ++i) measured.push_back(engine.tally());
     if (problem.plan.keeps_filtered) kept_room = engine.filter_room();
+    if (!problem.objective.has_bounds()) return;
+    const Shape table{held.spec.rank + 1, held.spec.rank};
+    terms.emplace(
+        StagedTerms{problem.bounds(held.spec), engine.array(table), padded_block<T>(table)});
   }
 
   Half<T, E>& half(Axis axis) { return axis == Axis::rows ? w : h; }
@@ -49,12 +53,13 @@ struct StagedRun {
   }
 
   Watched take_watched(E& engine) {
-    double terms = 0;
+    double sum = 0;
     if (adds_up_terms(state.watch)) {
-      terms = constant_terms ? *constant_terms : engine.total(entry_terms);
-      if (loss.is_linear()) constant_terms = terms;
+      sum = constant_terms ? *constant_terms : engine.total(entry_terms);
+      if (loss.is_linear()) constant_terms = sum;
+      if (terms) sum += terms->value;
     }
-    return {terms + engine.total(row_terms), constant_terms.value_or(0)};
+    return {sum + engine.total(row_terms), constant_terms.value_or(0)};
   }
 
   /// For when the values of A have changed.
@@ -63,6 +68,14 @@ struct StagedRun {
     constant_terms.reset();
     kept.reset();
   }
+
+  /// The terms that reach the rule as bounds.
+  struct StagedTerms {
+    Bounds bounds;
+    typename E::Array table;  ///< for a factor's sums
+    DenseBlock<T> on_host;    ///< for those, and for a bound
+    double value = 0;         ///< on process 0: that of the new W with the old H
+  };
 
   RunState<T>& state;
   Loss loss;
@@ -75,6 +88,8 @@ struct StagedRun {
   Half<T, E> h;
   Index product_rows;
   typename E::Sums sums;
+  std::optional<StagedTerms> terms;
+  ByAxis<bool> sums_are_stale{true, true};  ///< whether a factor has changed since they saw it
   std::optional<typename E::FilterRoom> kept_room;
   std::optional<typename E::Tile> kept;  ///< the run's own version of A, where the plan keeps one
 };

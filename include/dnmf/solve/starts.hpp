@@ -6,6 +6,18 @@
 
 namespace dnmf::detail {
 
+template <Scalar T>
+FactorPair<T> data_start(Start kind, const AnyMatrix<T>& a, const DataStart& how) {
+  if (kind == Start::spa) return spa_start(a, how);
+  return kind == Start::kmeans ? kmeans_start(a, how)
+                               : nndsvd_start(a, how, kind == Start::nndsvda);
+}
+
+#ifdef DNMF_PRECOMPILED
+extern template MakeStart<float> data_start<float>;
+extern template MakeStart<double> data_start<double>;
+#endif
+
 /// Calls visit(rows, where) on pieces of a factor that are small enough for a spilled one.
 template <Scalar T>
 void for_each_part(const DenseBlock<T>& factor,
@@ -33,8 +45,8 @@ RunState<T> empty_run(const Problem<T>& problem, const RunSpec& spec, Index stat
 
 template <Scalar T>
 void fill_at_random(const Problem<T>& problem, RunState<T>& run, Axis axis) {
-  const Random random{problem.options.seed,
-                      axis == Axis::rows ? Purpose::start_w : Purpose::start_h, run.spec.number};
+  const Random random{problem.job.seed, axis == Axis::rows ? Purpose::start_w : Purpose::start_h,
+                      run.spec.number};
   const double most = 2 * std::sqrt(problem.mean(run.spec) / run.spec.rank);
   const Index first = problem.a.block().along(axis).begin;
   for_each_part(run.factors[axis].factor, [&](DenseView<T> x, Range where) {
@@ -92,41 +104,62 @@ void balance_for_simplex(const Problem<T>& problem, RunState<T>& run, Axis axis)
   }
 }
 
+/// Collective. Raises each free entry to a share of its component's mean, since multiplicative
+/// and Newton steps are slow to leave zero, if they can at all. `means` is room for k numbers.
+template <Scalar T>
+void lift_zeros(const Problem<T>& problem, RunState<T>& run, double share,
+                std::span<double> means) {
+  const double typical = std::sqrt(problem.mean(run.spec) / run.spec.rank);
+  for (const Axis axis : both_axes) {
+    const DenseBlock<T>& factor = run.factors[axis].factor;
+    const double each = 1.0 / problem.a.shape().along(axis);
+    std::ranges::fill(means, 0);
+    for_each_part(factor, [&](DenseView<T> x, Range) {
+      for_each_entry(x, [&](Index, Index j, double value) { means[j] += value * each; });
+    });
+    sum_in_place(problem.sharers[other(axis)], means);
+    for (double& mean : means) mean = share * (mean > 0 ? mean : typical);
+    for_each_part(factor, [&](DenseView<T> x, Range) {
+      for (Index i = 0; i < x.rows; ++i) {
+        for (Index j = problem.fixed(axis); j < x.cols; ++j) {
+          x(i, j) = std::max(x(i, j), static_cast<T>(means[j]));
+        }
+      }
+    });
+  }
+}
+
 /// Collective.
 template <Scalar T>
 void start_run(const Problem<T>& problem, RunState<T>& run) {
   const RunSpec& spec = run.spec;
   ByAxis<GivenFactor> from_data;
-  std::optional<Axis> simplex;
-  if (problem.rule.simplex) simplex = axis_of(*problem.rule.simplex);
+  const std::optional<Axis> simplex = problem.objective.simplex();
   if (spec.start != Start::random) {
     // The loop has not yet taken its share of the memory, though the factors have.
     const Plan& plan = problem.plan;
     const auto factors = static_cast<Index>(Extents{problem.work, plan}.loop_bytes());
     const DataStart how{.rank = spec.rank,
-                        .seed = problem.options.seed,
+                        .seed = problem.job.seed,
                         .run = spec.number,
                         .threads = problem.scan.threads,
                         .memory = problem.scan.batch_bytes,
                         .budget = std::max<Index>(plan.spare_bytes + plan.host_bytes - factors, 1),
-                        .scratch = plan.scratch};
-    const auto [w, h] = spec.start == Start::spa ? spa_start(problem.a, how, simplex)
-                        : spec.start == Start::kmeans
-                            ? kmeans_start(problem.a, how)
-                            : nndsvd_start(problem.a, how, spec.start == Start::nndsvda);
+                        .scratch = plan.scratch,
+                        .simplex = simplex};
+    const auto [w, h] = spec.start.make(problem.a, how);
     from_data = {w, h};
   }
   together(problem.a.comm(), [&] {
     for (const Axis axis : both_axes) {
-      if (!from_data[axis]) fill_at_random(problem, run, axis);
+      const bool is_given = spec.given[axis].shape().along(other(axis)) == spec.rank;
+      if (!from_data[axis] && (!is_given || simplex)) fill_at_random(problem, run, axis);
       fill_from(from_data[axis], problem, run, axis);
     }
   });
   if (simplex && spec.start != Start::spa) balance_for_simplex(problem, run, *simplex);
   together(problem.a.comm(), [&] {
-    for (const Axis axis : both_axes) {
-      fill_from(axis == Axis::rows ? spec.start_w : spec.start_h, problem, run, axis);
-    }
+    for (const Axis axis : both_axes) fill_from(spec.given[axis], problem, run, axis);
   });
 }
 

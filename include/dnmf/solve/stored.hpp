@@ -8,6 +8,54 @@ namespace dnmf::detail {
 
 using Words = std::vector<std::uint64_t>;
 
+template <Plain Value>
+std::uint64_t word(Value value) {
+  return std::bit_cast<std::uint64_t>(value);
+}
+
+/// The figures of a run, a rank or a schedule, one after another, to be sent or stored. A type
+/// lists its fields once, in `fields(visit)`, for both directions. New fields go last, and keep
+/// their values on reading a record from before them.
+class Figures {
+ public:
+  template <std::movable Thing>
+  static Words of(Thing& thing) {
+    Figures figures{{}, false};
+    thing.fields(figures);
+    return std::move(figures.words_);
+  }
+  template <std::movable Thing>
+  static void into(Thing& thing, Words words) {
+    Figures figures{std::move(words), true};
+    thing.fields(figures);
+  }
+
+  template <Plain Field>
+  void operator()(Field& field) {
+    using Bits = std::array<std::uint64_t, sizeof(Field) / 8>;
+    auto bits = std::bit_cast<Bits>(field);
+    for (std::uint64_t& word : bits) {
+      if (!reads_) words_.push_back(word);
+      if (reads_ && next_ < words_.size()) word = words_[next_++];
+    }
+    field = std::bit_cast<Field>(bits);
+  }
+  template <Plain Field>
+  void operator()(std::vector<Field>& fields) {
+    std::uint64_t size = fields.size();
+    (*this)(size);
+    if (reads_) fields.resize(std::min<std::size_t>(size, words_.size()));
+    for (Field& field : fields) (*this)(field);
+  }
+
+ private:
+  Figures(Words words, bool reads) : words_(std::move(words)), reads_(reads) {}
+
+  Words words_;
+  bool reads_;
+  std::size_t next_ = 0;
+};
+
 inline std::uint64_t checksum_of(std::span<const std::uint64_t> words, std::uint64_t sum = 0) {
   for (const std::uint64_t word : words) sum = scramble(sum + 1) ^ word;
   return sum;

@@ -57,7 +57,9 @@ void check_entry(T value, std::pair<Index, Index> place, const SurveyRules& rule
   if (std::isnan(value) && !rules.allows_nan) {
     complain("NaN or empty", "fill it in, or allow missing values with " + option("missing"));
   }
-  if (value < 0) complain(text("negative (", value, ")"), "NMF needs entries of 0 or more");
+  if (value < 0)
+    complain(text("negative (", value, ")"),
+             "NMF needs entries of 0 or more, which " + option("prepare", "clip") + " gives");
   if (std::isinf(value)) complain("infinite", "NMF needs finite entries");
   if (value == 0 && !rules.allows_zero) {
     complain("zero", "a beta of 0 or less, such as Itakura-Saito's, needs entries above 0");
@@ -164,21 +166,6 @@ std::uint64_t fingerprint(const AnyMatrix<T>& a, Scan scan, bool observed_only =
     const std::uint64_t term = value != 0 ? checksum_term(value, i, j) : 0;
     return observed_only ? term - checksum_term(std::numeric_limits<T>::quiet_NaN(), i, j) : term;
   });
-}
-
-/// Collective. The fingerprint of the same known entries as `mine` in a dense matrix, with NaN for
-/// the rest. Version 1.0 held every matrix with a mask like that, so it can't have been huge.
-template <Scalar T>
-std::uint64_t fingerprint_with_nan(std::uint64_t mine, const AnyMatrix<T>& a) {
-  if (1.0 * a.rows() * a.cols() > 1e10) return mine;
-  const Block block = a.block();
-  std::uint64_t all_nan = 0;
-  for (Index i = block.rows.begin; i < block.rows.end; ++i) {
-    for (Index j = block.cols.begin; j < block.cols.end; ++j) {
-      all_nan += checksum_term(std::numeric_limits<T>::quiet_NaN(), i, j);
-    }
-  }
-  return mine + sum_of(a.comm(), all_nan);
 }
 
 }  // namespace dnmf::detail

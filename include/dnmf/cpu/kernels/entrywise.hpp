@@ -25,6 +25,7 @@ struct Entrywise {
   DenseView<T> estimates;        ///< with room for a whole 64-byte vector past the end of a row
   T* seconds = nullptr;          ///< laid out like the estimates
   DenseView<const T> weights{};  ///< if any, they multiply the divergence and the coefficients
+  bool is_exact = false;  ///< whether a divergence keeps its digits where a is near e, at a cost
 
   template <int Bytes>
   DNMF_KERNEL double run() const {
@@ -101,12 +102,35 @@ struct Entrywise {
     }
     const V log = Elementary<V>::log(ratio.at_least(V::all(std::numeric_limits<T>::min())));
     if (Given == Task::log_ratio || Given == Task::log_term) return a * log - a;
+    const V power = power_less_one(e), distant = far(a, exact, ratio, log, power);
+    if (!is_exact) return distant;
+    const V excess = (a - exact) / e;
+    const V close = near_series(excess, e * power).where_above(exact, V::all(loss.floor), distant);
+    return close.where_above(V::all(series_reach<T> * series_reach<T>), excess * excess, distant);
+  }
+
+  /// See series_reach. `size` is e^β.
+  template <Vector V>
+  DNMF_KERNEL V near_series(const V& d, const V& size) const {
+    const V beta = V::all(loss.beta);
+    V sum = V::all(1);
+    DNMF_UNROLL for (int n = 6; n >= 3; --n) {
+      sum = V::all(1) + (beta - V::all(n - 1)) * V::all(T{1} / n) * d * sum;
+    }
+    return size * V::all(0.5) * d * d * sum;
+  }
+
+  /// `power` is e^(β−1).
+  template <Vector V>
+  DNMF_KERNEL V far(const V& a, const V& exact, const V& ratio, const V& log,
+                    const V& power) const {
+    const V e = exact.at_least(V::all(loss.floor));
     if (loss.is_kl()) return a * log + (exact - a);
     if (loss.beta == 0) return (ratio - V::all(1)) - log;
     // (a^β + (β − 1)·e^β − β·a·e^(β−1)) / (β·(β − 1))
     const V beta = V::all(loss.beta), less_one = V::all(loss.beta - 1);
     const V a_power = (a * power_less_one(a)).where_above(a, V{}, V{});
-    return (a_power + (less_one * e - beta * a) * power_less_one(e)) / (beta * less_one);
+    return (a_power + (less_one * e - beta * a) * power) / (beta * less_one);
   }
 
   template <Vector V>

@@ -41,6 +41,11 @@ struct Divergence {
   __device__ T operator()(T a, T exact) const {
     if (beta == 2) return (a - exact) * (a - exact) / 2;
     const T e = floored(exact);
+    if (const T d = (a - e) / e; e == exact && std::fabs(d) < series_reach<T>) {
+      T sum = 1;
+      for (int n = 6; n >= 3; --n) sum = 1 + (beta + 1 - n) / n * d * sum;
+      return e * power_less_one(e) * d * d / 2 * sum;
+    }
     if (beta == 1) return a * safe_log(a / e) + (exact - a);
     if (beta == 0) return (a / e - 1) - safe_log(a / e);
     const T a_power = a > 0 ? a * power_less_one(a) : 0;

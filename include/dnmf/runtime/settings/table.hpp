@@ -1,0 +1,246 @@
+// The one table of settings and of verbs. Flags, keywords, C keys and run.json all come from it, so
+// a new option needs its row here and the code that reads it, and nothing else.
+#pragma once
+
+#include <dnmf/objective/l1.hpp>
+#include <dnmf/objective/l2.hpp>
+#include <dnmf/objective/min_volume.hpp>
+#include <dnmf/objective/simplex.hpp>
+#include <dnmf/runtime/settings/settings.hpp>
+#include <dnmf/select/options.hpp>
+
+namespace dnmf {
+namespace detail {
+
+/// For a setting whose value is the weight of a penalty on one factor.
+template <Term Penalty, Side On>
+void add_weighted(const Settings& settings, std::string_view name, Terms& on_w, Terms& on_h) {
+  (On == Side::w ? on_w : on_h).add(Penalty{settings.real(name)});
+}
+
+inline void add_simplex(const Settings& settings, std::string_view name, Terms& on_w, Terms& on_h) {
+  if (settings.has(name)) (settings.text(name) == "w" ? on_w : on_h).add(Simplex{});
+}
+
+inline void add_volume(const Settings& settings, std::string_view name, Terms& on_w, Terms& on_h) {
+  (settings.text("simplex") == "h" ? on_w : on_h).add(MinVolume{settings.real(name)});
+}
+
+}  // namespace detail
+
+DNMF_INLINE const std::vector<Verb>& all_verbs() {
+  static const std::vector<Verb> verbs{
+      {"fit", "Factorise a matrix", {"input", "output"}},
+      {"select", "Find the rank, and factorise at it", {"input", "ranks", "output"}},
+      {"consensus", "Take the medians of many runs at one rank", {"input", "output"}},
+      {"transform",
+       "Find W for new rows, with a model's H held fixed",
+       {"model", "input", "output"}},
+      {"plan", "Predict a fit's layout, memory and time", {"rank"}},
+      {"info", "Say what a file holds", {"input"}},
+      {"convert", "Write a matrix in another format", {"input", "output"}},
+      {"generate", "Make a matrix from planted factors and noise", {"shape", "rank", "output"}},
+  };
+  return verbs;
+}
+
+DNMF_INLINE const std::vector<Setting>& all_settings() {
+  using enum Setting::Type;
+  using enum Setting::Topic;
+  using Names = std::vector<std::string>;
+  static const auto table = []() -> std::vector<Setting> {
+    const auto plus = [](Names names, const Names& more) {
+      names.insert(names.end(), more.begin(), more.end());
+      return names;
+    };
+    const Names fit{"fit"}, select{"select"}, plan{"plan"}, convert{"convert"},
+        generate{"generate"};
+    const Names fits{"fit", "transform"};
+    const Names ensembles{"select", "consensus"};
+    const Names learns = plus(fit, ensembles);
+    const Names solves = plus(fits, ensembles);
+    const Names places = plus(solves, plan);
+    const Names reads = plus(places, {"info", "convert"});
+    const Options one;
+    const SelectOptions many;
+    const auto shown = [](double number) { return detail::text(number); };
+
+    // A row is a name, a type, a default, the verbs, a topic, the help, any choices, and any term.
+    // clang-format off
+    return {
+      {"input", matrix, "", reads, input,
+       "The matrix: .npy, .npz, .mtx, a table, HDF5, .h5ad, a 10x folder, netCDF or .mat; or several"},
+      {"stack", text, "rows", reads, input,
+       "How several files lie: rows, columns, or a grid such as 2x3 that is filled row by row"},
+      {"variable", text, "", reads, input, "Which matrix, in a file of several"},
+      {"transpose", flag, "", reads, input, "Swap rows and columns"},
+      {"mask", matrix, "", reads, input,
+       "A matrix of the same shape whose zeros mark unknown entries"},
+      {"weights", matrix, "", places, input,
+       "A matrix of the same shape that multiplies each entry's loss; 0 marks an unknown one"},
+      {"header", text, "auto", reads, input, "Whether a line of the table names its columns",
+       {"auto", "yes", "no"}},
+      {"label_columns", integer, "", reads, input, "How many columns of the table name its rows"},
+      {"delimiter", text, "auto", reads, input, "What is between the table's cells",
+       {"auto", "comma", "semicolon", "tab", "blank", "bar"}},
+      {"decimal", text, "auto", reads, input, "The table's decimal mark",
+       {"auto", "point", "comma"}},
+      {"raw_shape", text, "", reads, input, "Read raw binary of this shape, such as 1000x50"},
+      {"raw_type", text, "float32", reads, input, "The type of raw numbers, such as uint16 or >f8"},
+      {"raw_order", text, "rows", reads, input, "What is contiguous in raw binary",
+       {"rows", "columns"}},
+      {"raw_offset", integer, "0", reads, input, "Bytes before the first raw number"},
+      {"skip_lines", integer, "0", reads, input, "Lines at the top that are no part of the table"},
+      {"triplets", flag, "", reads, input,
+       "The table's first three columns are row ID, column ID and value"},
+      {"feature_axis", integer, "", reads, input,
+       "The array's axis, from 0, that gives the columns; the others give the rows"},
+      {"row_labels", path, "", reads, input, "A file with a label for each row, one on a line"},
+      {"column_labels", path, "", reads, input, "Likewise, for each column"},
+      {"drop_rows", text, "", reads, input,
+       "The file's rows that are not data: labels or feature types, with commas between"},
+      {"drop_columns", text, "", reads, input, "Likewise, its columns"},
+      {"keep_rows", text, "", reads, input,
+       "The file's rows that are data whatever they look like: labels or feature types"},
+      {"keep_columns", text, "", reads, input, "Likewise, its columns"},
+      {"encoding", text, "", reads, input, "Of text and labels, such as UTF-16 or CP1252"},
+
+      {"prepare", text, "", plus(learns, convert), preparation,
+       "Steps, with rows as samples: clip, min-rows=N, variable=N, total=T, log1p, tfidf, scale"},
+      {"scale_columns", flag, "", plus(learns, convert), preparation,
+       "Scale each column to unit variance, after any other steps"},
+      {"match", text, "name", reads, preparation,
+       "How the lines of two inputs that both have labels are paired", {"name", "position"}},
+
+      {"rank", integer, "", plus(fit, {"consensus", "plan"}), model,
+       "The number of components; by default, that of a catalogue or a start"},
+      {"loss", text, "frobenius", places, model, "frobenius, kl, is, or a number (beta)"},
+      {"precision", text, "float32", places, model, "Of all arithmetic and of the results",
+       {"float32", "float64"}},
+      {"l1_w", real, "0", places, model, "The loss gains this times sum(W)", {},
+       detail::add_weighted<L1, Side::w>},
+      {"l2_w", real, "0", places, model, "The loss gains this times |W|^2 / 2", {},
+       detail::add_weighted<L2, Side::w>},
+      {"observed_only", flag, "", places, model,
+       "Entries that a sparse matrix doesn't store are unknown, not zero"},
+      {"simplex", text, "", places, model,
+       "Each row of W, or each column of H, sums to 1 throughout", {"w", "h"}, detail::add_simplex},
+
+      {"min_volume", real, "0", plus(learns, plan), fitting,
+       "With simplex, draws the other factor's components together; 0.05 usually works", {},
+       detail::add_volume},
+      {"l1_h", real, "0", places, fitting, "The loss gains this times sum(H)", {},
+       detail::add_weighted<L1, Side::h>},
+      {"l2_h", real, "0", places, fitting, "The loss gains this times |H|^2 / 2", {},
+       detail::add_weighted<L2, Side::h>},
+      {"model", path, "", {"transform"}, fitting,
+       "The folder of a fit, whose H, loss and penalties on W are used"},
+      {"missing", flag, "", reads, fitting,
+       "NaN and empty cells are unknown values, not errors"},
+      {"solver", text, "auto", places, fitting, "auto is the quickest to a good fit",
+       {"auto", "mu", "hals", "bcd", "bpp", "newton"}},
+      {"iterations", integer, shown(one.iterations), places, fitting, "At most this many"},
+      {"tolerance", real, shown(one.tolerance), plus(fits, plan), fitting,
+       "Stop when an iteration lowers the loss by less than this share; 0 for never"},
+      {"seed", integer, "0", plus(places, generate), fitting, "Of all random numbers"},
+      {"start", text, "random", fit, fitting, "Where the factors begin; spa for a minimum volume",
+       {"random", "nndsvd", "nndsvda", "kmeans", "spa"}},
+      {"start_w", matrix, "", fit, fitting, "The first W, m x k"},
+      {"start_h", matrix, "", fit, fitting, "The first H, k x n"},
+      {"fixed_w", matrix, "", learns, fitting,
+       "Known columns of W, which stay; the rest are learnt"},
+      {"fixed_h", matrix, "", learns, fitting,
+       "Known rows of H, which stay; the rest are learnt"},
+      {"restarts", integer, "1", fit, fitting, "Keep the best of this many starts"},
+      {"holdout", integer, "", fit, fitting,
+       "Hide this fold (0 to 9) of the entries, and report the loss on it"},
+      {"normalize", flag, "", learns, fitting,
+       "Give H's rows length 1, and order the components by size"},
+      {"normalize_sum", text, "", learns, fitting,
+       "Make each component sum to 1 in this factor; W H is unchanged", {"w", "h"}},
+
+      {"ranks", text, "", select, search, "The ranks to try, such as 2:12"},
+      {"runs", integer, shown(many.runs), select, search,
+       "For each rank; one that is plainly unstable gets half"},
+      {"runs", integer, "20", {"consensus"}, search, "How many fits the medians are taken over"},
+      {"tolerance", real, shown(many.tolerance), ensembles, search,
+       "Stop a run when an iteration lowers the loss by less than this share; 0 for never"},
+      {"rule", text, "witnesses", select, search,
+       "witnesses takes the highest stable rank that predicts well; published is the paper's",
+       {"witnesses", "published"}},
+      {"threshold", real, shown(many.threshold), ensembles, search,
+       "The least stability of a stable component"},
+      {"perturbation", text, "uniform", ensembles, search,
+       "How each run's copy of the matrix differs",
+       {"uniform", "poisson"}},
+      {"noise", real, shown(many.noise), ensembles, search,
+       "A uniform perturbation multiplies by 1 +- this"},
+      {"coarse_to_fine", flag, "", select, search, "Try a few ranks, then close in on the best"},
+      {"keep_ranks", flag, "", select, search, "Also write the model of each rank, in rank-K"},
+      {"spread", text, "auto", ensembles, search, "What the processes and threads share out",
+       {"auto", "runs", "matrix"}},
+      {"runs_at_once", integer, "0", ensembles, search,
+       "That share each read of the matrix; by default, as suits the memory"},
+
+      {"partition", text, "auto", places, placement,
+       "auto, row, column, or a grid of processes such as 2x3"},
+      {"batching", text, "auto", places, placement, "How each process cuts its block",
+       {"auto", "colinear", "orthogonal", "tiled"}},
+      {"batches", integer, "0", places, placement, "At least this many on each process"},
+      {"memory", size, "", places, placement, "A cap on each process's data, such as 512M or 4G"},
+      {"memory", size, "", convert, placement,
+       "The most that sorting may take, such as 4G; 256M unless given"},
+      {"scratch", path, "", places, placement, "A folder for temporary files"},
+      {"scratch", path, "", convert, placement,
+       "A folder for temporary files; that of the output unless given"},
+      {"device", text, "auto", places, placement, "Where to compute", {"auto", "cpu", "cuda"}},
+      {"threads", integer, "0", places, placement, "For each process"},
+      {"device_memory", size, "", places, placement, "A cap on each process's GPU memory"},
+      {"queue", integer, "0", places, placement, "CUDA streams, each with a batch in flight"},
+      {"tf32", flag, "", places, placement, "On a GPU, multiply on tensor cores"},
+      {"bf16", flag, "", places, placement, "On a GPU, keep a dense A in 16 bits"},
+      {"collectives", text, "auto", places, placement, "What sums over GPUs",
+       {"auto", "nccl", "mpi"}},
+
+      {"output", path, "", solves, output, "The folder for the results"},
+      {"output", path, "", plus(convert, generate), output,
+       "Ends in .npy, .npz, .h5 or .h5ad, or in .mtx, .csv or .tsv and perhaps .gz"},
+      {"format", text, "npy", solves, output,
+       "How W and H are written; with npy, their labels go into files of their own", {"npy", "csv", "h5"}},
+      {"precision", text, "auto", convert, output,
+       "Of the output; auto is the narrowest type that is sure to lose nothing", {"auto", "float32", "float64"}},
+      {"checkpoint_every", real, "0", fits, output,
+       "Seconds between checkpoints in the output folder"},
+      // A run that is quicker than this costs less to repeat than to save.
+      {"checkpoint_every", real, "0.05", ensembles, output,
+       "Save each run that took this many seconds; each finished rank is always saved"},
+      {"resume", flag, "", solves, output, "Go on from the checkpoint there, if there is one"},
+      {"trace", path, "", fits, output, "Write a Chrome/Perfetto trace to this file"},
+      {"report", flag, "", fit, output,
+       "Write report.html, with the components and the convergence"},
+      {"image_shape", text, "", plus(fit, ensembles), output,
+       "Draw components in the report as images, such as 28x28"},
+      {"image_order", text, "rows", learns, output, "What is contiguous in those images",
+       {"rows", "columns"}},
+      {"top", integer, "", learns, output,
+       "Write top.csv, with this many features that set each component apart"},
+      {"json", flag, "", {"plan", "info"}, output, "Print the answer as JSON"},
+
+      {"shape", text, "", plus(plan, generate), job,
+       "Rows and columns, such as 10000x500, in place of an input"},
+      {"density", real, "", plus(plan, generate), job,
+       "The share of that shape's entries that are not zero, if it is sparse"},
+      {"processes", integer, "0", plan, job, "Of the job; by default, as many as ask"},
+      {"machine", path, "", plan, job,
+       "A JSON file of another machine's rates, in place of measuring this one"},
+      {"rank", integer, "", generate, job, "How many components are planted"},
+      {"noise", real, "0.05", generate, job,
+       "Each entry is scaled by up to this share, up or down"},
+      {"precision", text, "float32", generate, job, "Of the values", {"float32", "float64"}},
+    };
+    // clang-format on
+  }();
+  return table;
+}
+
+}  // namespace dnmf

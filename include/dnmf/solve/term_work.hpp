@@ -1,0 +1,83 @@
+// Puts a bound on the terms into a half-step's product and summary, on either backend. A rule then
+// minimises the terms with the loss, and never knows of them.
+#pragma once
+
+#include <dnmf/core/step.hpp>
+
+namespace dnmf::detail {
+
+/// For least squares, where all rows share a Gram matrix: to ← from + the curvature. No entry may
+/// be negative, or a multiplicative step would be too. So a negative one is moved to `rest`, for
+/// AddBound to apply at the present x, and the diagonal gains as much, which keeps it a bound.
+template <Factor View, ConstFactor ConstView>
+struct AddCurvature {
+  View to;
+  ConstView from;
+  ConstView bound;
+  View rest;
+
+  DNMF_HOST_DEVICE void operator()(Index j) const {
+    double moved = 0;
+    for (Index l = 0; l < to.cols; ++l) {
+      const double sum = from(j, l) + bound(j, l);
+      rest(j, l) = sum < 0 ? -sum : 0;
+      to(j, l) = sum < 0 ? 0 : sum;
+      moved += rest(j, l);
+    }
+    rest(j, j) += moved;
+    to(j, j) += moved;
+  }
+};
+
+/// Changes a row of p so that the rule's own step takes the bound into account.
+template <Factor View, ConstFactor ConstView>
+struct AddBound {
+  Product product;
+  ConstView x;
+  View p;
+  ConstView s;
+  ConstView bound;  ///< the curvature, and below it the slope
+  ConstView rest;   ///< see AddCurvature
+  Penalty penalty;  ///< that the rule applies itself
+  /// For least squares, the rule's L1 penalty includes this much of each slope. It is the largest
+  /// one, so p only grows.
+  double common_slope = 0;
+
+  DNMF_HOST_DEVICE void operator()(Index i) const {
+    const Index k = x.cols;
+    for (Index j = 0; j < k; ++j) {
+      const double slope = bound(k, j);
+      if (product == Product::linear) {
+        double pull = common_slope - slope;
+        for (Index l = 0; l < k; ++l) pull += rest(j, l) * x(i, l);
+        p(i, j) += pull;
+      } else if (product == Product::newton) {
+        p(i, j) -= slope;
+        for (Index l = 0; l <= j; ++l) p(i, p.cols - triangle(k) + triangle(j) + l) += bound(j, l);
+      } else {
+        split(i, j);
+      }
+    }
+  }
+
+ private:
+  /// A multiplicative step takes the gradient's positive part below, and its negative part above.
+  DNMF_HOST_DEVICE void split(Index i, Index j) const {
+    const Index k = x.cols;
+    double push = 0, pull = 0;
+    for (Index l = 0; l <= k; ++l) {
+      const double part = l < k ? bound(j, l) * x(i, l) : bound(k, j);
+      push += part > 0 ? part : 0;
+      pull -= part > 0 ? 0 : part;
+    }
+    p(i, j) += pull;
+    if (product == Product::beta) {
+      p(i, p.cols - k + j) += push;
+    } else if (push > 0) {
+      const double below = s(0, j) + penalty.l1 + penalty.l2 * x(i, j);
+      p(i, j) *= below / (below + push);
+    }
+  }
+};
+
+}  // namespace dnmf::detail
