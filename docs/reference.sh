@@ -17,7 +17,7 @@ STRIP_FROM_INC_PATH = include bindings/c
 RECURSIVE = YES
 FILE_PATTERNS = *.hpp *.cuh *.h
 EXTENSION_MAPPING = cuh=C++
-EXCLUDE_PATTERNS = */runtime/impl/*
+EXCLUDE_PATTERNS = *_definitions.hpp
 EXCLUDE_SYMBOLS = dnmf::detail dnmf::detail::* detail detail::*
 MACRO_EXPANSION = YES
 EXPAND_ONLY_PREDEF = YES
