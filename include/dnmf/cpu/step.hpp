@@ -47,9 +47,11 @@ class CpuStep {
 
   template <std::invocable<Index> Work>
   void for_each_row(Index rows, const Work& work) const {
-    if constexpr (requires { Work::is_vectorized; })
-      return run(worker_.isa, EachRow<Work>{rows, work});
-    for (Index i = 0; i < rows; ++i) work(i);
+    if constexpr (requires { Work::is_vectorized; }) {
+      run(worker_.isa, EachRow<Work>{rows, work});
+    } else {
+      for (Index i = 0; i < rows; ++i) work(i);
+    }
   }
 
   template <std::invocable<Index, double*> Work>
