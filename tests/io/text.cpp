@@ -237,7 +237,7 @@ TEST_CASE("features of another type beside genes are left out, unless the option
   put(folder / "features.tsv",
       "g1\tA\tGene Expression\nx\tCD3\tAntibody Capture\ng2\tB\tGene Expression\n");
   put(folder / "barcodes.tsv", "AC-1\n");
-  const Path path = folder.path();
+  const Path& path = folder.path();
   CHECK(rows_of(path) == Rows{{5}, {1}});
   CHECK(labels_of(path, Axis::rows) == Labels{"A", "B"});
   CHECK_THAT(notes_of(path), Contains("`keep_rows='Antibody Capture'`"));

@@ -24,9 +24,9 @@ using View = dnmf::DenseView<float>;
 #endif
 
 #ifdef DNMF_EXTRAPOLATED_STATE
-const dnmf::Extrapolated quicker{dnmf::Bcd{}};
+[[maybe_unused]] const dnmf::Extrapolated quicker{dnmf::Bcd{}};
 #else
-const dnmf::Extrapolated quicker{dnmf::Bpp{}};
+[[maybe_unused]] const dnmf::Extrapolated quicker{dnmf::Bpp{}};
 #endif
 
 void wrap(View view) { dnmf::wrap(dnmf::SelfCommunicator{}, view); }

@@ -41,6 +41,18 @@ Matrix w_of(const Model& model, const LabelledMatrix& a, const Settings& setting
   return factors_of(model.transform({{.comm = world()}, a, settings}, {{"tolerance", 1e-10}})).w;
 }
 
+TEST_CASE("New rows that lack some columns keep a penalised model's scale") {
+  // Each column comes twice, so the first half carries exactly half of the loss.
+  const Matrix once = three_kinds();
+  const Matrix a = tabulate(rows, 2 * cols, [&](Index i, Index j) { return once(i, j % cols); });
+  std::vector<Index> half(cols);
+  std::iota(half.begin(), half.end(), 0);
+  const Settings settings = GENERATE(Settings{{"l2_w", 0.5}}, Settings{{"l1_w", 2}, {"l1_h", 2}},
+                                     Settings{{"l2_w", 0.5}, {"loss", "kl"}});
+  const Model model = fit_of(named(a), settings.with({{"rank", rank}, {"tolerance", 1e-10}}));
+  CHECK(distance(w_of(model, named(a, half)), factors_of(model).w) < 1e-2);
+}
+
 TEST_CASE("New rows that lack some columns keep the model's scale, in any layout and storage") {
   const Matrix a = three_kinds();
   for (const char* prepare :

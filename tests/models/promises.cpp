@@ -151,6 +151,32 @@ TEST_CASE("An empty row, and a component that explains nothing, get zeros") {
   CHECK(warnings_of(dense(Matrix{1, 4, {10, 2, 2, 4}}), settings).empty());
 }
 
+TEST_CASE("On the simplex only an empty line gets zeros, in any layout") {
+  // Row 20 shares no column with either component, and row 21 is empty.
+  const Matrix a = tabulate(
+      22, 3, [](Index i, Index j) { return i < 21 && j == i / 10 ? (j < 2 ? 5.0 : 1.0) : 0.0; });
+  const Settings settings{{"rank", 2}, {"loss", GENERATE("frobenius", "kl")}};
+  for (const Grid grid : grids()) {
+    for (const Settings& batching : batchings()) {
+      const Settings both = settings.with(batching);
+      const Matrix by_rows = factors_of(fit_of(sparse(a, grid), both.with({{"simplex", "w"}}))).w;
+      const Matrix by_columns = transposed(
+          factors_of(fit_of(dense(transposed(a), grid), both.with({{"simplex", "h"}}))).h);
+      for (Index i = 0; i < a.rows; ++i) {
+        CHECK(by_rows(i, 0) + by_rows(i, 1) == Approx(i < 21 ? 1 : 0));
+        CHECK(by_columns(i, 0) + by_columns(i, 1) == Approx(i < 21 ? 1 : 0));
+      }
+    }
+  }
+}
+
+TEST_CASE("A strong penalty on one factor comes to its minimum under KL") {
+  // With |h| = 1 each of the 20 entries e costs e - a log e + e * e / 2, so e + e * e = a.
+  const Matrix a = tabulate(5, 4, [](Index, Index) { return 10'100.0; });
+  const Settings settings{{"rank", 1}, {"loss", "kl"}, {GENERATE("l2_w", "l2_h"), 1}};
+  CHECK(estimate_of(fit_of(dense(a), settings))(2, 2) == Approx(100).epsilon(0.01));
+}
+
 TEST_CASE("A penalty on one factor alone is not escaped by scale") {
   const LabelledMatrix a = dense(planted(60, 30, 3, 1));
   const Settings settings{{"l1_w", 1}, {"loss", GENERATE("frobenius", "kl")}};

@@ -11,6 +11,7 @@ template <Factor View, ConstFactor ConstView>
 struct Lift {
   static constexpr bool is_vectorized = true;
   using T = typename View::value_type;
+  static constexpr T tiny = static_cast<T>(sizeof(T) == sizeof(float) ? 1e-30 : 1e-290);
   View x;
   ConstView above;  ///< the numerator of the multiplicative step
   ConstView below;  ///< its denominator; a row stride of 0 serves all rows with one
@@ -25,7 +26,7 @@ struct Lift {
     T size = 0;
     DNMF_VECTORIZE(reduction(+ : size))
     for (Index j = 0; j < k; ++j) size += row[j] * down[j];
-    const T most = share * size / static_cast<T>(k), penalty = l1 + T{1e-30F};
+    const T most = share * size / static_cast<T>(k), penalty = l1 + tiny;
     DNMF_VECTORIZE()
     for (Index j = fixed; j < k; ++j) {
       const T inverse = 1 / (down[j] + penalty), growth = up[j] * inverse - 1;

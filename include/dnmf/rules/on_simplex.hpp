@@ -62,21 +62,6 @@ struct SolveOnSimplex {
   }
 };
 
-/// Gives zeros to a row whose line of A is empty, as its product shows. Shares of the components
-/// would be meaningless there, and would draw one of them toward zero.
-template <Factor View, ConstFactor ConstView>
-struct ClearIfEmpty {
-  View x;
-  ConstView evidence;  ///< the part of the product that is zero for such a line
-
-  DNMF_HOST_DEVICE void operator()(Index i) const {
-    for (Index j = 0; j < evidence.cols; ++j) {
-      if (evidence(i, j) != 0) return;
-    }
-    for (Index j = 0; j < x.cols; ++j) x(i, j) = 0;
-  }
-};
-
 /// For rows that share the Gram matrix s.
 template <Step S, Factor View, ConstFactor ConstView>
 void solve_on_simplex(S& step, View x, ConstView p, ConstView s, int sweeps) {
@@ -87,7 +72,6 @@ void solve_on_simplex(S& step, View x, ConstView p, ConstView s, int sweeps) {
   } else {
     step.for_each_row(x.rows, x.cols, SolveOnSimplex<View, ConstView>{problems});
   }
-  step.for_each_row(x.rows, ClearIfEmpty<View, ConstView>{x, p.slice_cols({0, x.cols})});
 }
 
 /// For rows that have Hessians of their own.
@@ -97,9 +81,6 @@ void solve_on_simplex(S& step, const RowProblems<View, ConstView>& rows) {
   step.for_each_row(x.rows, ScaleToSimplex<View>{.x = x, .fills = true});
   step.for_each_row(x.rows, x.cols,
                     SolveOnSimplex<View, ConstView>{{x, p, s, penalty.l2, sweeps}, true, least});
-  // Under KL it is the Hessian that comes from the entries above zero alone.
-  const Range evidence = least > 0 ? Range{p.cols - triangle(x.cols), p.cols} : Range{0, x.cols};
-  step.for_each_row(x.rows, ClearIfEmpty<View, ConstView>{x, p.slice_cols(evidence)});
 }
 
 }  // namespace dnmf::detail

@@ -64,9 +64,16 @@ class Half {
         bound_(engine.array({is_bounded_ ? run.spec.rank + 1 : 0, run.spec.rank})),
         bounded_(engine.array(
             {is_bounded_ && loss_.is_linear() ? 2 * summary_rows() : 0, run.spec.rank})),
-        order_(engine.indices(sort_by_group(problem.filter(run.spec).holdout, axis, pieces))) {}
+        order_(engine.indices(sort_by_group(problem.filter(run.spec).holdout, axis, pieces))),
+        filled_lines_(
+            engine.indices(context_.simplex ? problem.filled_lines : std::vector<Index>{})) {}
 
   typename E::Staged factor;
+
+  /// For when the values of A have changed.
+  void invalidate(const Problem<T>& problem) {
+    if (context_.simplex) filled_lines_ = engine_.indices(problem.filled_lines);
+  }
 
   bool is_grouped() const { return groups_ > 1; }
   /// Of all groups' summaries, one above another.
@@ -136,8 +143,7 @@ class Half {
       const Range group = rows_of(piece, g, where);
       engine_.for_rows(lane, {group.size(), x.factor.cols}, [&](Step& step, Range part) {
         const Range rows = part.shifted(group.begin);
-        update_rows(step, now, where.begin + rows.begin, x.slice(rows), p.slice_rows(rows), across,
-                    g);
+        update_rows(step, now, where, rows, x.slice(rows), p.slice_rows(rows), across, g);
       });
     }
     if (!is_grouped()) return;
@@ -150,7 +156,7 @@ class Half {
                    FunctionRef<bool(const Update<Step>&)> use) {
     const ConstView s = across.seen();
     const auto apply = [&](Step& step, Range rows, ConstView p) {
-      update_rows(step, now, where.begin + rows.begin, x.slice(rows), p, across, 0);
+      update_rows(step, now, where, rows, x.slice(rows), p, across, 0);
     };
     const bool plain = traits_.is_ratio_update && context_.fixed == 0 && !is_bounded_ &&
                        !keeps_rows_ && !adds_terms(now) && !adds_change(now);
@@ -212,15 +218,16 @@ class Half {
   }
 
   /// The watched loss is that of the new W with the old H, so H's terms come before its update.
-  void update_rows(Step& step, Moment now, Index first, Rows x, ConstView p, const Half& across,
-                   Index g) const {
+  /// x is the `rows` of a piece of the factor.
+  void update_rows(Step& step, Moment now, Range piece, Range rows, Rows x, ConstView p,
+                   const Half& across, Index g) const {
     const ConstView s = across.for_update(g);
     const auto add_terms = [&](Side side) {
       if (context_.side != side || !adds_terms(now)) return;
       step.add_up(terms_, p.rows,
                   RowTerms<ConstView>{x.factor, p, cross_weight(), context_.penalty});
     };
-    step.context = context(now, first);
+    step.context = context(now, piece.begin + rows.begin);
     step.state = x.state;
     add_terms(Side::h);
     if (is_bounded_) {
@@ -234,7 +241,13 @@ class Half {
     const Index kept = keeps_rows_ ? x.factor.cols : 0;
     const View before = x.state.slice_cols({x.state.cols - kept, x.state.cols});
     if (keeps_rows_) step.for_each_row(p.rows, CopyRow<View>{x.factor, before});
-    const auto update = [&] { rule_.update(step, x.factor, p, s); };
+    const auto update = [&] {
+      rule_.update(step, x.factor, p, s);
+      if (!context_.simplex) return;
+      const Index* const order = is_grouped() ? order_.data() : nullptr;
+      step.for_each_row(p.rows, ClearUnmarked<View>{x.factor, filled_lines_.data(), piece.begin,
+                                                    rows.begin, order});
+    };
     adds_change(now) ? add_change<ConstView>(step, terms_, x.factor, p, s, update) : update();
     add_terms(Side::w);
     if (now.watched && counts_ && run_.watch == Watch::moving_rows) {
@@ -293,6 +306,7 @@ class Half {
   double common_slope_ = 0;
   std::vector<Range> group_rows_;
   typename E::Indices order_;
+  typename E::Indices filled_lines_;
 };
 
 }  // namespace dnmf::detail

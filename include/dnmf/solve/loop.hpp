@@ -129,8 +129,10 @@ class Loop {
   /// Forgets all that was derived from the values of A, which have changed.
   void invalidate() {
     primed_ = false;
-    attempt([&] { engine_.invalidate(); });
-    for (Run& run : runs_) run.invalidate(problem_);
+    attempt([&] {
+      engine_.invalidate();
+      for (Run& run : runs_) run.invalidate(problem_);
+    });
   }
 
   /// Frees what a run holds on the backend.

@@ -4,6 +4,7 @@
 #include <dnmf/batch/batcher.hpp>
 #include <dnmf/batch/sizes.hpp>
 #include <dnmf/solve/checks.hpp>
+#include <dnmf/solve/empty_lines.hpp>
 #include <dnmf/solve/prepared.hpp>
 
 namespace dnmf::detail {
@@ -156,6 +157,7 @@ struct Problem {
       work.filtered = true;
       plan = agreed_plan(a.comm(), matrix.batcher, work);
     }
+    mark_lines();
   }
 
   Problem(const Problem&) = delete;
@@ -170,6 +172,7 @@ struct Problem {
       refuse("the matrix's largest entry is now ", totals.largest,
              ", too far from what it was for this precision: begin a new fit");
     }
+    mark_lines();
   }
 
   /// Of a streamed A, outside the loop.
@@ -252,8 +255,15 @@ struct Problem {
   Plan plan;
   Scan scan;
   Survey totals;
+  std::vector<Index> filled_lines;  ///< the marks for the factor on the simplex, if there is one
 
  private:
+  /// Collective.
+  void mark_lines() {
+    const std::optional<Axis> axis = objective.simplex();
+    if (axis) filled_lines = mark_filled_lines(a, *axis, scan, sharers[*axis]);
+  }
+
   /// Collective.
   Workload checked_workload() const {
     const Workload found = with_runs(workload_of(a), rule, job.runs, objective);

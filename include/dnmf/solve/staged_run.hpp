@@ -67,6 +67,7 @@ struct StagedRun {
     loss = problem.loss_for(state.spec);
     constant_terms.reset();
     kept.reset();
+    w.invalidate(problem), h.invalidate(problem);
   }
 
   /// The terms that reach the rule as bounds.

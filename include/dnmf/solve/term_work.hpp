@@ -62,20 +62,30 @@ struct AddBound {
 
  private:
   /// A multiplicative step takes the gradient's positive part below, and its negative part above.
+  ///
+  /// The curvature's part grows with x. Held at its present value, it would make a strong penalty
+  /// swing x to and fro for ever. So the step is the root r of below + curved·r = above / r, which
+  /// is the bound's minimum under KL, and stops short of it under the other losses.
   DNMF_HOST_DEVICE void split(Index i, Index j) const {
     const Index k = x.cols;
-    double push = 0, pull = 0;
-    for (Index l = 0; l <= k; ++l) {
-      const double part = l < k ? bound(j, l) * x(i, l) : bound(k, j);
-      push += part > 0 ? part : 0;
+    const double slope = bound(k, j);
+    double curved = 0, pull = slope > 0 ? 0 : -slope;
+    for (Index l = 0; l < k; ++l) {
+      const double part = bound(j, l) * x(i, l);
+      curved += part > 0 ? part : 0;
       pull -= part > 0 ? 0 : part;
     }
-    p(i, j) += pull;
-    if (product == Product::beta) {
-      p(i, p.cols - k + j) += push;
-    } else if (push > 0) {
-      const double below = s(0, j) + penalty.l1 + penalty.l2 * x(i, j);
-      p(i, j) *= below / (below + push);
+    const bool has_own_denominator = product == Product::beta;
+    const double of_rule =
+        (has_own_denominator ? p(i, p.cols - k + j) : s(0, j)) + penalty.l1 + penalty.l2 * x(i, j);
+    const double above = p(i, j) + pull, below = of_rule + (slope > 0 ? slope : 0);
+    const double whole = (below + sqrt(below * below + 4 * above * curved)) / 2;
+    p(i, j) = above;
+    if (!(whole > of_rule)) return;
+    if (has_own_denominator) {
+      p(i, p.cols - k + j) += whole - of_rule;
+    } else {
+      p(i, j) = above * (of_rule / whole);
     }
   }
 };

@@ -190,6 +190,10 @@ Model carry_out_as(DatasetState& data, const FitTask& task) {
     loaded.matrix = with_column_weights(loaded.matrix, weights, known.observed_only);
     known.weighted = true;
   }
+  if (task.inherits_penalty && !known.observed_only) {
+    job.objective.shares.cols =
+        share_of_loss(context.comm, task.model_h, loaded.alignment, job.objective.beta);
+  }
   // Allowing for gaps takes longer, and changes nothing where there are none.
   if (task.model_h && !method && !loaded.has_gaps) known = {.weighted = known.weighted};
   begin_stage(context, RunStatus::Stage::solving);

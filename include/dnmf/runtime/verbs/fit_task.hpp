@@ -14,6 +14,7 @@ struct FitTask {
   GivenFactor model_h{};             ///< of a transform, in the model's order
   GivenFactor model_weights{};       ///< likewise: 1 x n, where the model's are to be used
   std::vector<std::string> names{};  ///< of the first components
+  bool inherits_penalty = false;     ///< from the model
 };
 
 /// Whether a transform allows unknown entries because its model did. Only some solvers can.

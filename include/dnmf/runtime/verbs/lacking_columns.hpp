@@ -9,6 +9,20 @@
 
 namespace dnmf::detail {
 
+/// Calls visit(lines, values) on pieces of a factor. Each line is a row of `values`.
+inline void read_in_pieces(const GivenFactor& factor, Axis axis, Range lines,
+                           const ViewLimits& limits,
+                           FunctionRef<void(Range, DenseView<double>)> visit) {
+  const Index k = factor.shape().along(other(axis));
+  const Index most = limits.piece_bytes() / (size_of<double> * k) + 1;
+  std::vector<double> values(std::min(most, lines.size()) * k);
+  for_each_piece(lines, most, [&](Range some) {
+    const DenseView<double> tall{values.data(), some.size(), k};
+    factor.read(Block::oriented(axis, some, {0, k}), axis == Axis::rows ? tall : tall.transposed());
+    visit(some, tall);
+  });
+}
+
 /// The last step of a preparation that sizes rows, and what the later steps do to a value.
 class LastSizing {
  public:
@@ -111,16 +125,10 @@ class LackingColumns {
     return std::inner_product(x, x + k_, y, 0.0);
   }
 
-  /// Calls visit(lines, values) on pieces of a factor. Each line is a row of `values`.
   void for_each_line_piece(const GivenFactor& factor, Axis axis, Range lines,
                            FunctionRef<void(Range, DenseView<double>)> visit) const {
-    const Index most = limits_.piece_bytes() / (size_of<double> * k_) + 1;
-    std::vector<double> values(std::min(most, lines.size()) * k_);
-    for_each_piece(lines, most, [&](Range some) {
-      const DenseView<double> tall{values.data(), some.size(), k_};
-      factor.read(Block::oriented(axis, some, {0, k_}),
-                  axis == Axis::rows ? tall : tall.transposed());
-      visit(some, tall);
+    read_in_pieces(factor, axis, lines, limits_, [&](Range some, DenseView<double> values) {
+      visit(some, values);
       sizing_.evict();
     });
   }
@@ -234,6 +242,38 @@ class RowFactors {
   LineValues<double> last_steps_;
   LineValues<double> last_misfits_;
 };
+
+/// Collective. How much of the model's loss the columns that new rows have would carry. The model's
+/// penalty must shrink by as much, to keep its balance with the loss.
+inline double share_of_loss(const AnyCommunicator& comm, const GivenFactor& h,
+                            const Alignment& alignment, double beta) {
+  const Picks& shared = alignment.factors.cols;
+  if (shared.size() == h.shape().cols) return 1;
+  const auto sizes = [&](const GivenFactor& part) {
+    std::vector<double> sums(h.shape().rows);
+    const Range mine = even_part(part.shape().cols, comm.size(), comm.rank());
+    together(comm, [&] {
+      read_in_pieces(part, Axis::cols, mine, alignment.limits,
+                     [&](Range, DenseView<double> columns) {
+                       for_each_entry(columns, [&](Index, Index c, double value) {
+                         sums[c] += std::pow(value, std::max(beta, 0.0));
+                       });
+                     });
+    });
+    sum_in_place(comm, sums);
+    return sums;
+  };
+  const std::vector<double> all = sizes(h);
+  const std::vector<double> kept =
+      sizes(together(comm, [&] { return picked_factor(h, Axis::cols, shared, alignment.limits); }));
+  double shares = 0, components = 0;
+  for (std::size_t c = 0; c < all.size(); ++c) {
+    if (kept[c] == 0) continue;
+    shares += kept[c] / all[c];
+    ++components;
+  }
+  return components > 0 ? shares / components : 1;
+}
 
 /// Whether the task is a transform whose rows were sized without some of the model's columns. Where
 /// absent entries are unknown, the model's own rows were sized without theirs too.

@@ -140,7 +140,7 @@ inline double peak_of(std::span<const Stage> stages, const Settings& settings, c
         std::max(peak, std::min<double>(own + sample + left, plan.host_bytes + plan.spare_bytes));
     const double lines = 1.0 * (work.local.rows + work.local.cols) / stage.stride;
     left = lines * padded(load.rank, load.scalar_bytes) * load.scalar_bytes;
-    if (left > plan.spare_bytes / 2) left = 0;
+    if (2 * left > plan.spare_bytes) left = 0;
   }
   return peak;
 }
