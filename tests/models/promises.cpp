@@ -170,6 +170,15 @@ TEST_CASE("On the simplex only an empty line gets zeros, in any layout") {
   }
 }
 
+TEST_CASE("A KL fit in float64 doesn't depend on the unit of the matrix") {
+  const Matrix a = planted(30, 20, 3, 1);
+  const double unit = GENERATE(1e-30, 1e-60, 1e30);
+  const Matrix scaled = tabulate(30, 20, [&](Index i, Index j) { return unit * a(i, j); });
+  const Settings settings{{"rank", 1}, {"loss", "kl"}, {"solver", GENERATE("auto", "newton")}};
+  CHECK(fit_of(dense(scaled), settings).number("loss") / unit ==
+        Approx(fit_of(dense(a), settings).number("loss")).epsilon(1e-3));
+}
+
 TEST_CASE("A strong penalty on one factor comes to its minimum under KL") {
   // With |h| = 1 each of the 20 entries e costs e - a log e + e * e / 2, so e + e * e = a.
   const Matrix a = tabulate(5, 4, [](Index, Index) { return 10'100.0; });

@@ -34,6 +34,10 @@ DNMF_HOST_DEVICE constexpr Index triangle(Index n) { return n * (n + 1) / 2; }
 template <Scalar T>
 inline constexpr double series_reach = sizeof(T) == 4 ? 0x1p-4 : 0x1p-10;
 
+/// An entry's curvature is cut to this, which keeps the sums within T's range.
+template <Scalar T>
+inline constexpr T most_curvature = static_cast<T>(sizeof(T) == 4 ? 1e30 : 1e290);
+
 /// What one entry adds to a product in two parts: `first` times its row of y, and `second` times
 /// that row again or, for Product::newton, times the row's outer product.
 template <Scalar T>
@@ -150,11 +154,8 @@ struct Loss {
     if (is_frobenius()) return {a, 1};
     const T curvature = a / e / e;
     return {2 * a / e - (zeros_from_summary ? 0 : 1),
-            curvature < T{most_curvature} ? curvature : T{most_curvature}};
+            curvature < most_curvature<T> ? curvature : most_curvature<T>};
   }
-
-  /// An entry's curvature is cut to this, which keeps the sums within float's range.
-  static constexpr float most_curvature = 1e30F;
 };
 
 }  // namespace detail

@@ -142,7 +142,7 @@ struct Entrywise {
         second = power_less_one(e);
         first = a / e * second;
       } else {
-        const V inverse = V::all(1) / e, ratio = a * inverse, most = V::all(Loss::most_curvature);
+        const V inverse = V::all(1) / e, ratio = a * inverse, most = V::all(most_curvature<T>);
         first = ratio + ratio - V::all(loss.zeros_from_summary ? 0 : 1);
         second = (ratio * inverse).where_above(most, ratio * inverse, most);
       }
