@@ -44,7 +44,33 @@ TEST_CASE("A term's bound takes each rule where the kernels' own penalty does") 
     }
   };
   check(Hals{}), check(MuFrobenius{}), check(Bpp{}), check(Extrapolated<Hals>{});
-  if (scale == 1) check(MuKl{}), check(MuBeta{1.5}), check(Newton{1}), check(Newton{2});
+  if (scale == 1) check(Newton{1}), check(Newton{2});
+}
+
+TEST_CASE("Under a divergence, a multiplicative step never raises a strongly penalised loss") {
+  const Matrix small = planted(31, 23, 3, 1);
+  const Matrix a = tabulate(31, 23, [&](Index i, Index j) { return 1e6 * small(i, j); });
+  const auto check = [&](const auto& rule) {
+    const auto fit = factorize(plain(a), rule,
+                               {.rank = 3,
+                                .iterations = 60,
+                                .tolerance = 0,
+                                .terms_w = {Elastic{}},
+                                .terms_h = {Elastic{}}});
+    REQUIRE(fit.history.size() > 2);
+    for (std::size_t i = 1; i < fit.history.size(); ++i) {
+      CHECK(fit.history[i].loss <= fit.history[i - 1].loss * (1 + 1e-12));
+    }
+    // A step that swung to and fro would be elsewhere after one more iteration.
+    const auto next = factorize(plain(a), rule,
+                                {.rank = 3,
+                                 .iterations = 61,
+                                 .tolerance = 0,
+                                 .terms_w = {Elastic{}},
+                                 .terms_h = {Elastic{}}});
+    CHECK(distance(whole(next.w), whole(fit.w)) < 0.02);
+  };
+  check(MuKl{}), check(MuBeta{0.5}), check(MuBeta{1.5});
 }
 
 TEST_CASE("Under a term that couples the components, every rule ends where the gradient is zero") {

@@ -26,6 +26,24 @@ TEST_CASE("Steps of any size add up to the whole fit") {
   CHECK_THROWS_WITH(session.copy_h(Table<float>{3, 20}.view()), Contains("float64"));
 }
 
+/// Where a refit begins: at the model, with no entry below a thousandth of its component's mean.
+Settings lifted_start(const Model& model) {
+  const auto lifted = [](const DenseMatrix<double>& factor, Axis axis) {
+    auto whole = gather(factor);
+    const DenseView<double> all = whole.local().mutable_view();
+    const DenseView<double> tall = axis == Axis::rows ? all : all.transposed();
+    for (Index c = 0; c < tall.cols; ++c) {
+      double sum = 0;
+      for (Index i = 0; i < tall.rows; ++i) sum += tall(i, c);
+      const double least = 1e-3 * sum / tall.rows;
+      for (Index i = 0; i < tall.rows; ++i) tall(i, c) = std::max(tall(i, c), least);
+    }
+    return whole;
+  };
+  return {{"start_w", lifted(model.w<double>(), Axis::rows)},
+          {"start_h", lifted(model.h<double>(), Axis::cols)}};
+}
+
 TEST_CASE("A refit is a warm start on the new values, however the solver gets at them") {
   auto a = planted(60, 20), next = planted(60, 20, 2);
   const auto source = std::make_shared<CountingSource>(a.view());
@@ -41,22 +59,7 @@ TEST_CASE("A refit is a warm start on the new values, however the solver gets at
   std::ranges::copy(next.values, a.values.begin());
   session.refit();
   session.solve();
-  // No entry begins below a thousandth of its component's mean.
-  const auto lifted = [](const DenseMatrix<double>& factor, Axis axis) {
-    const auto whole = gather(factor);
-    const DenseView<double> all = whole.local().mutable_view();
-    const DenseView<double> tall = axis == Axis::rows ? all : all.transposed();
-    for (Index c = 0; c < tall.cols; ++c) {
-      double sum = 0;
-      for (Index i = 0; i < tall.rows; ++i) sum += tall(i, c);
-      for (Index i = 0; i < tall.rows; ++i)
-        tall(i, c) = std::max(tall(i, c), 1e-3 * sum / tall.rows);
-    }
-    return whole;
-  };
-  const Model expected = fit({everyone(), next.view()},
-                             settings.with({{"start_w", lifted(before.w<double>(), Axis::rows)},
-                                            {"start_h", lifted(before.h<double>(), Axis::cols)}}));
+  const Model expected = fit({everyone(), next.view()}, settings.with(lifted_start(before)));
   const Model after = session.model();
   CHECK(gap(after, expected) < 1e-10);
   CHECK(after.number("relative_error") == Approx(expected.number("relative_error")));
@@ -76,8 +79,7 @@ TEST_CASE("A refit in mid-run drops what each thread had added up for the next i
   std::ranges::copy(next.values, a.values.begin());
   session.refit();
   session.solve();
-  const Settings warm = settings.with(
-      {{"start_w", gather(before.w<double>())}, {"start_h", gather(before.h<double>())}});
+  const Settings warm = settings.with(lifted_start(before));
   CHECK(gap(session.model(), fit({everyone(), next.view().transposed()}, warm)) < 1e-10);
 }
 
