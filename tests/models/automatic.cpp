@@ -107,10 +107,11 @@ TEST_CASE("Progress is set against what the components can explain") {
   CHECK(explained({{"rank", k}}) > 0.9 * explained(steps(k, 50)));
 }
 
-TEST_CASE("Sums over many sparse rows keep their digits in float32") {
+TEST_CASE("Sums over many rows keep their digits in float32") {
   const Index rows = 1'000'000;
   const Matrix a = tabulate(rows, 2, [](Index i, Index j) { return i % 2 == j ? 3.3 + j : 0; });
-  const Model model = fit_of(distribute<float>(a, test::Storage::csr, row_grid()),
+  const auto storage = GENERATE(test::Storage::csr, test::Storage::row_major);
+  const Model model = fit_of(distribute<float>(a, storage, row_grid()),
                              steps(1, 3).with({{"loss", "kl"}, {"solver", "mu"}}));
   const Matrix w = whole(model.w<float>()), h = whole(model.h<float>());
   const double total = std::accumulate(w.values.begin(), w.values.end(), 0.0);

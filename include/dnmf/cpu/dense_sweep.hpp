@@ -5,6 +5,7 @@
 #include <dnmf/cpu/kernels/dots.hpp>
 #include <dnmf/cpu/kernels/entrywise.hpp>
 #include <dnmf/cpu/kernels/pack.hpp>
+#include <dnmf/cpu/kernels/update.hpp>
 #include <dnmf/cpu/sweep.hpp>
 #include <dnmf/matrix/sparse.hpp>
 
@@ -35,14 +36,24 @@ class DenseSweep {
 
   void run(Range rows) {
     if (rows.empty()) return;
-    DenseView<T> q = sweep_.q_of(worker_);
+    const DenseView<T> total = sweep_.q_of(worker_);
+    const Index stage_rows = 256 * blocking_.strip_rows, q_size = total.rows * total.row_stride;
     const bool turns_q = sweep_.forms_q() && blocking_.along_lines && !blocking_.turned;
-    // A turned q is added up in stages, or float would lose the last digits of a long sum.
-    for_each_piece(rows, 256 * blocking_.strip_rows, [&](Range stage) {
-      if (turns_q) q = zeros_turned(q.shape());
+    // A long sum is added up in stages, or float would lose its last digits. A turned q has room of
+    // its own anyway; another gets some only if it is small.
+    const bool stages_q =
+        sweep_.forms_q() && !turns_q && rows.size() > stage_rows && q_size * size_of<T> <= 128_KiB;
+    DenseView<T> q = total;
+    if (stages_q) {
+      q = worker_.summary.matrix<T>(total.shape(), total.row_stride);
+      clear_rows(q);
+    }
+    for_each_piece(rows, stage_rows, [&](Range stage) {
+      if (turns_q) q = zeros_turned(total.shape());
       for_each_piece(stage, blocking_.strip_rows,
                      [&](Range strip) { run_strip(strip, rows.end, q); });
-      if (turns_q) call(Pack<T>{sweep_.q_of(worker_), q, true});
+      if (turns_q) call(Pack<T>{total, q, true});
+      if (stages_q) call(Drain<T>{total.data, q.data, q_size});
     });
   }
 

@@ -47,7 +47,7 @@ struct alignas(128) Worker {
   Scratch sums;       ///< a product, transposed; a copy of a strip of x; or a part of q
   Scratch step;       ///< for a rule's step
   Scratch before;     ///< some rows as they were before that step
-  Scratch summary;    ///< this thread's part of one
+  Scratch summary;    ///< this thread's part of one; or a stage of q
 };
 
 /// A sum to which threads add; read in the order of the threads, so the bits never vary.
