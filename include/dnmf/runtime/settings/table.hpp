@@ -78,6 +78,8 @@ DNMF_INLINE const std::vector<Setting>& all_settings() {
        "A matrix of the same shape whose zeros mark unknown entries"},
       {"weights", matrix, "", places, input,
        "A matrix of the same shape that multiplies each entry's loss; 0 marks an unknown one"},
+      {"uncertainties", matrix, "", places, input,
+       "A matrix of the same shape with each entry's standard deviation, for weights of 1 / its square"},
       {"header", text, "auto", reads, input, "Whether a line of the table names its columns",
        {"auto", "yes", "no"}},
       {"label_columns", integer, "", reads, input, "How many columns of the table name its rows"},
@@ -106,9 +108,11 @@ DNMF_INLINE const std::vector<Setting>& all_settings() {
       {"encoding", text, "", reads, input, "Of text and labels, such as UTF-16 or CP1252"},
 
       {"prepare", text, "", plus(learns, convert), preparation,
-       "Steps, with rows as samples: clip, min-rows=N, variable=N, total=T, log1p, tfidf, scale"},
+       "Steps, with rows as samples: clip, min-rows=N, max-rows=F, variable=N, total=T, log1p, tfidf, scale"},
       {"scale_columns", flag, "", plus(learns, convert), preparation,
        "Scale each column to unit variance, after any other steps"},
+      {"groups", text, "", plus(solves, convert), preparation,
+       "Each row's group, to prepare within: a column of obs or of the table, a file of labels, or files"},
       {"match", text, "name", reads, preparation,
        "How the lines of two inputs that both have labels are paired", {"name", "position"}},
 
@@ -123,6 +127,8 @@ DNMF_INLINE const std::vector<Setting>& all_settings() {
        detail::add_weighted<L2, Side::w>},
       {"observed_only", flag, "", places, model,
        "Entries that a sparse matrix doesn't store are unknown, not zero"},
+      {"robust", real, "0", fits, model,
+       "A scaled residual beyond this counts linearly; 0 for never"},
       {"simplex", text, "", places, model,
        "Each row of W, or each column of H, sums to 1 throughout", {"w", "h"}, detail::add_simplex},
 
