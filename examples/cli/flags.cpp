@@ -21,7 +21,8 @@ std::string usual_name(std::string_view name) {
 }
 
 /// All names of a setting, as the parser takes them.
-std::string names_of(const Setting& setting) {
+std::string names_of(const Setting& setting, const dnmf::Verb& verb) {
+  if (setting.name == "ranks" && verb.name == "plan") return long_flag(setting.name);
   const std::string usual = usual_name(setting.name);
   return usual.size() == 2 ? usual + "," + long_flag(setting.name) : usual;
 }
@@ -71,14 +72,19 @@ void declare(CLI::App& parser, const Setting& setting, const dnmf::Verb& verb,
              dnmf::Settings& settings) {
   if (setting.name == "input") return declare_input(parser, setting, verb, settings);
   if (setting.name == "output" && verb.name == "convert") return;
-  const std::string names = names_of(setting);
+  const std::string names = names_of(setting, verb);
   const std::string help = with_flags(setting.help);
   if (setting.type == Setting::Type::flag) {
     parser.add_flag_function(
         names, [&](std::int64_t times) { settings.set(setting.name, times > 0); }, help);
     return;
   }
-  const auto set = [&](const std::string& value) { settings.set(setting.name, value); };
+  const auto set = [&](const std::string& value) {
+    // The -k of `plan` is a fit's rank or a search's range.
+    const bool is_range =
+        verb.name == "plan" && setting.name == "rank" && value.find(':') != std::string::npos;
+    settings.set(is_range ? "ranks" : setting.name, value);
+  };
   CLI::Option* option = parser.add_option_function<std::string>(names, set, help);
   option->type_name(type_name(setting.type));
   option->required(std::ranges::count(verb.needs, setting.name) > 0);

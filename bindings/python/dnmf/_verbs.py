@@ -118,10 +118,19 @@ def annotate(
 
 @_PLAN
 def plan(
-    x: Matrix = None, k: int | None = None, *, comm: Any = None, **settings: Any
+    x: Matrix = None,
+    k: int | Iterable[int] | str | None = None,
+    *,
+    comm: Any = None,
+    **settings: Any,
 ) -> dict[str, Any]:
-    """Predicts the layout, memory and time of a fit of `x`, or of a matrix of `shape`."""
-    job = Job(_with_k(_PLAN.given("plan", settings), "rank", k), group_of(comm))
+    """Predicts the layout, memory and time of a fit of `x`, or of a matrix of `shape`.
+
+    With a range for `k`, as `select` takes it, this is the cost of that search.
+    """
+    is_range = ":" in k if isinstance(k, str) else isinstance(k, Iterable)
+    given = _with_k(_PLAN.given("plan", settings), "ranks" if is_range else "rank", k)
+    job = Job(given, group_of(comm))
     answer = engine.plan(job.context if x is None else job.dataset(x), job.settings())
     return dict(json.loads(answer))
 

@@ -36,7 +36,7 @@ DNMF_INLINE const std::vector<Verb>& all_verbs() {
       {"transform",
        "Find W for new rows, with a model's H held fixed",
        {"model", "input", "output"}},
-      {"plan", "Predict a fit's layout, memory and time", {"rank"}},
+      {"plan", "Predict a fit's layout, memory and time, or a search's", {}},
       {"info", "Say what a file holds", {"input"}},
       {"convert", "Write a matrix in another format", {"input", "output"}},
       {"generate", "Make a matrix from planted factors and noise", {"shape", "rank", "output"}},
@@ -165,8 +165,8 @@ DNMF_INLINE const std::vector<Setting>& all_settings() {
       {"normalize_sum", text, "", learns, fitting,
        "Make each component sum to 1 in this factor; W H is unchanged", {"w", "h"}},
 
-      {"ranks", text, "", select, search, "The ranks to try, such as 2:12"},
-      {"runs", integer, shown(many.runs), select, search,
+      {"ranks", text, "", plus(select, plan), search, "The ranks to try, such as 2:12"},
+      {"runs", integer, shown(many.runs), plus(select, plan), search,
        "For each rank; one that is plainly unstable gets half"},
       {"runs", integer, "20", {"consensus"}, search, "How many fits the medians are taken over"},
       {"tolerance", real, shown(many.tolerance), ensembles, search,
@@ -185,6 +185,8 @@ DNMF_INLINE const std::vector<Setting>& all_settings() {
       {"keep_ranks", flag, "", select, search, "Also write the model of each rank, in rank-K"},
       {"spread", text, "auto", ensembles, search, "What the processes and threads share out",
        {"auto", "runs", "matrix"}},
+      {"sample", text, "auto", ensembles, search,
+       "Whether the runs of a large matrix may fit a weighted sample of its long side", {"auto", "no"}},
       {"runs_at_once", integer, "0", ensembles, search,
        "That share each read of the matrix; by default, as suits the memory"},
 
@@ -242,6 +244,10 @@ DNMF_INLINE const std::vector<Setting>& all_settings() {
       {"rank", integer, "", generate, job, "How many components are planted"},
       {"noise", real, "0.05", generate, job,
        "Each entry is scaled by up to this share, up or down"},
+      {"features", text, "random", generate, job,
+       "The columns of W in a dense matrix: mostly near zero, or bell curves with different means",
+       {"random", "gaussian"}},
+      {"factors", path, "", generate, job, "A folder for the true factors, W.npy and H.npy"},
       {"precision", text, "float32", generate, job, "Of the values", {"float32", "float64"}},
     };
     // clang-format on
