@@ -90,6 +90,52 @@ TEST_CASE("A forecast's bytes read and sent are those of a run") {
   }
 }
 
+TEST_CASE("Wrapped narrow integers are fitted as their values are, under any batcher") {
+  const Shape mine{world().rank() == 1 ? 0 : 21, 70};
+  std::vector<std::uint16_t> values(mine.size());
+  std::vector<Index> offsets(mine.rows + 1);
+  std::vector<SparseIndex> indices(mine.size());
+  for (Index n = 0; n < mine.size(); ++n) {
+    values[n] = static_cast<std::uint16_t>(detail::scramble(n + 5000 * world().rank()));
+    indices[n] = static_cast<SparseIndex>(n % mine.cols);
+    offsets[n / mine.cols + 1] = n + 1;
+  }
+  const std::vector<double> wide(values.begin(), values.end());
+  const Options options{.rank = 3, .iterations = 4, .tolerance = 0};
+  const auto expected =
+      factorize(wrap(world(), DenseView{wide.data(), mine.rows, mine.cols}), Hals{}, options);
+  const SparseView sparse{mine.rows, mine.cols, offsets.data(), indices.data(), values.data()};
+  for (const auto& narrow :
+       {wrap<RowPartition, double>(world(), DenseView{values.data(), mine.rows, mine.cols}),
+        wrap<RowPartition, double>(world(), sparse)}) {
+    for (const AnyBatcher& batcher :
+         {AnyBatcher{AutoBatcher{}}, AnyBatcher{OrthogonalBatcher{{.batches = 3}}},
+          AnyBatcher{TiledBatcher{{.batches = 3}}}}) {
+      const auto found = factorize(narrow, Hals{}, batcher, options);
+      REQUIRE(distance(test::whole(found.h), test::whole(expected.h)) < 1e-10);
+      REQUIRE(found.activity.bytes_read == 0);
+    }
+  }
+}
+
+TEST_CASE("Tiles of a streamed sparse matrix cost two reads of its entries, however many") {
+  // The steps from line to line take one byte or two, and the long row exceeds any one tile.
+  const test::Matrix a = test::tabulate(1200, 300, [](Index i, Index j) {
+    return i == 7 || (i * 31 + j * j) % 997 == 0 ? 1 + (i + j) % 5 : 0;
+  });
+  const auto fit = [&](test::Storage storage, Index iterations) {
+    return factorize(test::distribute<double>(a, storage, test::row_grid()), Hals{},
+                     TiledBatcher{{.batches = 9}},
+                     {.rank = 2, .iterations = iterations, .tolerance = 0});
+  };
+  const auto few = fit(test::Storage::streamed_csr, 1), more = fit(test::Storage::streamed_csr, 2);
+  REQUIRE(distance(test::whole(more.h), test::whole(fit(test::Storage::csr, 2).h)) < 1e-12);
+  Index entries = 0;
+  detail::for_each_entry(a.view(), [&](Index, Index, double value) { entries += value != 0; });
+  const Index read = detail::sum_of(world(), more.activity.bytes_read - few.activity.bytes_read);
+  REQUIRE(read == Approx(2 * 13 * entries).epsilon(0.02));
+}
+
 TEST_CASE("Time follows the roofline: bandwidth at a low rank, arithmetic at a high one") {
   const Machine machine{.flops = 1e12, .memory_bandwidth = 1e10};
   const auto seconds = [&](Index rank, bool streamed = false) {

@@ -81,7 +81,7 @@ void check_products(Sizes sizes, double beta) {
 
   for (int storage = 0; storage < 4; ++storage) {
     Arena<T> arena;
-    const Operands<T, Host> operands{arena.batch(a, storage), arena.factor(x), arena.factor(y)};
+    const HostOperands<T> operands{arena.batch(a, storage), arena.factor(x), arena.factor(y)};
     for (const Isa isa : runnable()) {
       INFO(m << " x " << n << ", k " << k << ", beta " << beta << ", storage " << storage
              << ", vectors of " << int(isa));
@@ -120,6 +120,45 @@ TEMPLATE_TEST_CASE("Products and losses match plain loops at any rank and size",
                             {1003, 101, 10},
                             {50, 1500, 9}}) {
     for (const double beta : {2.0, 1.0}) check_products<TestType>(sizes, beta);
+  }
+}
+
+TEMPLATE_TEST_CASE("Narrow integers give the products of their values", "", float, double) {
+  using T = TestType;
+  const auto [m, n, k] =
+      GENERATE(Sizes{3, 7, 2}, Sizes{401, 133, 7}, Sizes{50, 2101, 8}, Sizes{110, 401, 50});
+  const NarrowType type = GENERATE(NarrowType::of<std::uint8_t>(), NarrowType::of<std::int16_t>());
+  const Index most = type.bytes == 1 ? 256 : 32768;
+  const Matrix a =
+      tabulate(m, n, [&](Index i, Index j) { return i * j % 3 * (i + 97 * j) % most; });
+  const Matrix x = test::random_matrix(m, k, 1), y = test::random_matrix(n, k, 2);
+  for (int storage = 0; storage < 4; ++storage) {
+    Arena<T> arena;
+    const StoredBatch<T> wide = arena.batch(a, storage);
+    const T* const values = wide.dense() ? wide.dense()->data : wide.sparse()->values;
+    const Index count =
+        wide.dense() ? &(*wide.dense())(m - 1, n - 1) + 1 - values : wide.sparse()->entries();
+    std::vector<std::byte> integers(count * type.bytes);
+    REQUIRE(make_narrow(values, count, type, integers.data()));
+    const StoredBatch<T> narrow =
+        StoredBatch<T>{wide.batch, {integers.data(), type}}.template widening_to<T>();
+    for (const Isa isa : runnable()) {
+      for (const Loss loss : {Loss{}, Loss{Product::ratio, 1, 1e-30}}) {
+        CAPTURE(m, n, k, storage, isa, loss.beta);
+        const auto products_of = [&](const StoredBatch<T>& batch) {
+          const auto p = arena.factor(Matrix{m, k}), q = arena.factor(Matrix{n, k});
+          CpuProducts<T>{1 + storage % 2, isa}.run(
+              {.loss = loss,
+               .operands = {batch, arena.factor(x), arena.factor(y)},
+               .p = p,
+               .q = q});
+          return std::pair{matrix_of(p), matrix_of(q)};
+        };
+        const auto found = products_of(narrow), expected = products_of(wide);
+        REQUIRE(distance(found.first, expected.first) < rounding<T>);
+        REQUIRE(distance(found.second, expected.second) < rounding<T>);
+      }
+    }
   }
 }
 

@@ -93,6 +93,8 @@ class Planner {
   static Index lower(Index a, Index b) {
     return std::min(a > 0 ? a : unlimited, b > 0 ? b : unlimited);
   }
+  /// Whether the block is dense scalars in memory, which can be used where they lie.
+  bool is_held_dense() const { return !work_.sparse && !work_.streamed && work_.narrow_bytes == 0; }
   Index x_rows() const { return std::max<Index>(work_.local.along(base_.axis), 1); }
   Index y_rows() const { return std::max<Index>(work_.local.along(other(base_.axis)), 1); }
 
@@ -163,6 +165,7 @@ class Planner {
     plan.host_bytes = static_cast<Index>(std::min(peak.host, 0x1p62));
     plan.device_bytes = static_cast<Index>(std::min(peak.device, 0x1p62));
     plan.spare_bytes = std::clamp<Index>(host_cap_ - plan.host_bytes, 0, Index{1} << 62);
+    if (on_device_) plan.spare_device_bytes = std::max<Index>(device_cap_ - plan.device_bytes, 0);
     return plan;
   }
 
@@ -186,12 +189,13 @@ class Planner {
     if (limits_.batches > 0 || form.tiled) return std::max<Index>(limits_.batches, 1);
     const Extents job{work_, form};
     const auto pieces = [&](double size) {
-      return static_cast<Index>(job.whole_bytes() / size) + 1;
+      const bool widens = on_device_ || work_.filtered;
+      return static_cast<Index>((widens ? job.whole_bytes() : job.stored_bytes()) / size) + 1;
     };
     if (on_device_) {
       // A dense block that fits is best kept whole. Else the lanes should leave most of the memory
       // to resident batches.
-      const bool at_hand = !work_.sparse && (!work_.streamed || work_.on_device);
+      const bool at_hand = is_held_dense() || (!work_.sparse && work_.on_device);
       if (at_hand && fits(cut(form, 1))) return 1;
       return pieces(std::clamp(device_cap_ / work_.resources.lanes / 8, 1_MiB, uploaded_batch));
     }
@@ -203,8 +207,8 @@ class Planner {
   /// Where a run's own copy of A is small, making it once beats making it each pass.
   bool can_keep_filtered() const {
     const double copies = work_.runs * Extents{work_, base_}.whole_bytes();
-    return work_.filtered && !work_.streamed &&
-           copies <= std::min<double>(2_GiB, std::min(host_cap_, device_cap_) / 2.0);
+    if (!work_.filtered || (work_.streamed && !(on_device_ && work_.on_device))) return false;
+    return copies <= (on_device_ ? device_cap_ : std::min<double>(2_GiB, host_cap_ / 2.0));
   }
 
   Plan coarsest(const Plan& form) const {
@@ -246,9 +250,8 @@ class Planner {
       }
     }
     wider = plan;
-    wider.keeps_rounded = on_device_ && !work_.streamed && !work_.sparse &&
-                          work_.resources.device_scalar == 2 && work_.scalar_bytes == 4 &&
-                          plan.resident_batches < plan.batches;
+    wider.keeps_rounded = on_device_ && is_held_dense() && work_.resources.device_scalar == 2 &&
+                          work_.scalar_bytes == 4 && plan.resident_batches < plan.batches;
     take(wider);
     wider = plan;
     wider.keeps_filtered =

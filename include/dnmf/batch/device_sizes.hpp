@@ -71,9 +71,10 @@ struct DeviceSizes {
            std::max({square, estimate_bytes(tile), transposition_bytes(tile, asked_by_cusparse)});
   }
 
-  /// A lane's pinned memory for a tile that has to be read or cut out.
+  /// A lane's pinned memory for a tile that has to be read, widened or cut out.
   double slot_bytes(TileExtent tile) const {
-    if (in_place() || (!work.streamed && (!work.sparse || plan.tiles == 1))) return 0;
+    const bool is_made = work.streamed || work.narrow_bytes > 0 || (work.sparse && plan.tiles > 1);
+    if (in_place() || !is_made) return 0;
     if (!work.sparse) return tile.rows * tile.cols * work.scalar_bytes;
     const double lines = work.streamed && work.major != plan.axis ? tile.cols : tile.rows;
     return 8 * (lines + 1) + tile.entries * (work.scalar_bytes + 4);

@@ -22,6 +22,7 @@ struct Extents {
   const Workload& work;
   const Plan& plan;
   const double scalar = work.scalar_bytes;
+  const double value_bytes = work.narrow_bytes > 0 ? work.narrow_bytes : scalar;
   const double x_rows = work.local.along(plan.axis);
   const double y_rows = work.local.along(other(plan.axis));
   const double tile_rows = divide_up(y_rows, plan.tiles);  ///< of Y, in one tile
@@ -34,12 +35,24 @@ struct Extents {
 
   double batch_rows = 0;     ///< of X, in the largest batch
   double batch_bytes = 0;    ///< of the largest batch, or tile, of A
+  double slot_bytes = 0;     ///< of that batch as the CPU reads it, where it may stay narrow
   double batch_entries = 0;  ///< the most that a sparse tile on a device stores
 
   bool on_device() const { return work.resources.device_memory > 0; }
   double longest_piece() const { return std::max(batch_rows, tile_rows); }
-  /// The local block of A.
-  double whole_bytes() const { return bytes_of(Block::whole(work.local)); }
+  /// The local block of A, in scalars; and as the host holds or reads it.
+  double whole_bytes() const { return bytes_of(Block::whole(work.local), scalar); }
+  double stored_bytes() const { return bytes_of(Block::whole(work.local), value_bytes); }
+  /// Whether the plan cuts the lines of a sparse block short.
+  bool cuts_lines() const {
+    return work.sparse && (work.major == plan.axis ? plan.tiles : plan.batches) > 1;
+  }
+  /// What one pass reads of a streamed block, with no batch resident. See TileCopy for lines that
+  /// are cut.
+  double pass_bytes() const {
+    if (!cuts_lines()) return stored_bytes();
+    return work.entries(Block::whole(work.local)) * (value_bytes + 5);
+  }
   /// A thread's or a lane's copy of Y's product.
   double sums_bytes() const { return plan.tiled ? 0 : y_rows * product_row; }
   /// One copy of a run's summaries.
@@ -65,17 +78,21 @@ struct Extents {
   }
 
  private:
-  double bytes_of(Block block) const {
+  double bytes_of(Block block, double value) const {
     const double lines = block.along(work.major).size();
-    if (!work.sparse) return lines * block.along(other(work.major)).size() * scalar;
-    return 8 * (lines + 1) + work.entries(block) * (scalar + 4);
+    if (!work.sparse) return lines * block.along(other(work.major)).size() * value;
+    return 8 * (lines + 1) + work.entries(block) * (value + 4);
   }
 
   void find_largest_batch() {
+    // Weights may be of any type.
+    const bool is_widened = work.narrow_bytes == 0 || work.weighted || cuts_lines();
     const auto measure = [&](Range lines) {
       batch_rows = std::max<double>(batch_rows, lines.size());
       const Range tile{0, static_cast<Index>(tile_rows)};
-      batch_bytes = std::max(batch_bytes, bytes_of(Block::oriented(plan.axis, lines, tile)));
+      const Block block = Block::oriented(plan.axis, lines, tile);
+      batch_bytes = std::max(batch_bytes, bytes_of(block, scalar));
+      slot_bytes = is_widened ? batch_bytes : std::max(slot_bytes, bytes_of(block, value_bytes));
       if (!work.sparse || !on_device()) return;
       // Any one tile may hold all the entries of its batch.
       const Block batch = Block::oriented(plan.axis, lines, {0, static_cast<Index>(y_rows)});
@@ -84,6 +101,7 @@ struct Extents {
     if (!work.sparse || plan.batches > 4096) {  // too many to look at: allow for uneven rows
       measure({0, divide_up(x_rows, plan.batches)});
       if (work.sparse) batch_bytes = std::max(batch_bytes, 2 * whole_bytes() / plan.batches);
+      if (work.sparse) slot_bytes = batch_bytes;
       batch_entries = std::max(batch_entries, batch_bytes / (scalar + 4));
       return;
     }

@@ -13,7 +13,7 @@ inline Footprint footprint(const Extents& job) {
 
 /// What each resident batch adds to the backend's memory.
 inline double resident_batch_bytes(const Extents& job) {
-  return job.on_device() ? device_batch_bytes(job) : job.matrices * job.batch_bytes;
+  return job.on_device() ? device_batch_bytes(job) : job.matrices * job.slot_bytes;
 }
 
 }  // namespace dnmf::detail

@@ -8,6 +8,9 @@
 #include <functional>
 
 namespace dnmf {
+namespace detail {
+struct DeviceScanners;
+}
 
 /// What a backend offers a run.
 struct Resources {
@@ -18,6 +21,8 @@ struct Resources {
   Index device_scalar = 0;  ///< bytes of an entry of a dense float A on the device, if not 4
   /// The relative error of the products with a dense float A, where it is above float's own.
   double rounding = 0;
+  /// A GPU's kernels for what is done outside the loop to a block that lies in its memory.
+  const detail::DeviceScanners* scanners = nullptr;
 };
 
 /// One process's part of a factorisation, in sizes alone.
@@ -44,6 +49,7 @@ struct Workload {
   Resources resources{};
   bool skips_absent = true;  ///< whether a sparse block is met at its stored entries alone
   bool weighted = false;     ///< whether a matrix of weights is read with A
+  Index narrow_bytes = 0;    ///< of a value of A, if it stays a narrow integer on the host
 };
 
 /// How one process cuts its block in time. X is the factor cut with the batches, Y the other.
@@ -69,6 +75,8 @@ struct Plan {
   Index spare_bytes = 0;
   /// Whether the host keeps, in 16 bits, the batches that don't stay on a GPU.
   bool keeps_rounded = false;
+  /// What a GPU's free memory, or the cap on it, leaves beyond `device_bytes`.
+  Index spare_device_bytes = 0;
 };
 
 namespace detail {

@@ -49,13 +49,12 @@ class TimeModel {
 
   Forecast forecast() const {
     const bool on_device = work_.resources.device_memory > 0;
-    const double moved =
-        reads_ * extents_.whole_bytes() * (1 - 1.0 * plan_.resident_batches / plan_.batches);
+    const double moves = reads_ * (1 - 1.0 * plan_.resident_batches / plan_.batches);
     Forecast made{work_.grid, plan_, work_.streamed};
-    made.peak_bytes = plan_.host_bytes + (work_.streamed ? 0 : extents_.whole_bytes());
+    made.peak_bytes = plan_.host_bytes + (work_.streamed ? 0 : extents_.stored_bytes());
     made.flops = 2 * work_of(work_);
-    made.bytes_read = work_.streamed ? moved : 0;
-    made.bytes_uploaded = on_device ? moved : 0;
+    made.bytes_read = work_.streamed ? moves * extents_.pass_bytes() : 0;
+    made.bytes_uploaded = on_device ? moves * extents_.whole_bytes() : 0;
     made.compute_seconds = compute_seconds();
     made.transfer_seconds = std::max((made.bytes_read + spilled_bytes()) / machine_.disk_bandwidth,
                                      made.bytes_uploaded / machine_.upload_bandwidth);
@@ -88,7 +87,8 @@ class TimeModel {
     }
     const double arithmetic =
         products * ((work_.rank > 24 ? width : work_.rank) + loss.entry_cost()) / rate;
-    const double fetching = reads_ * extents_.whole_bytes() / machine_.memory_bandwidth;
+    const double fetched = extents_.on_device() ? extents_.whole_bytes() : extents_.stored_bytes();
+    const double fetching = reads_ * fetched / machine_.memory_bandwidth;
     // The two overlap, though not wholly where they are about equal.
     return std::pow(std::pow(arithmetic, 4) + std::pow(fetching, 4), 0.25) + updates;
   }

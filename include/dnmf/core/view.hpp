@@ -18,9 +18,18 @@ concept MemorySpace = std::same_as<Space, Host> || std::same_as<Space, Device>;
 template <class T>
 concept Element = Scalar<std::remove_const_t<T>>;
 
+/// The integers in which a matrix may stay, to be widened only as it is used.
+template <class T>
+concept NarrowInteger = std::same_as<T, std::uint8_t> || std::same_as<T, std::int8_t> ||
+                        std::same_as<T, std::uint16_t> || std::same_as<T, std::int16_t>;
+
+/// What the values of a matrix may be stored as, const or not.
+template <class T>
+concept StoredElement = Element<T> || NarrowInteger<std::remove_const_t<T>>;
+
 /// Entry (i, j) is data[i * row_stride + j * col_stride]. `DenseView{data, m, n}` is row-major;
 /// `DenseView{data, m, n, 1, ld}` is column-major with leading dimension ld.
-template <Element T, MemorySpace Space = Host>
+template <StoredElement T, MemorySpace Space = Host>
 struct DenseView {
   using value_type = std::remove_const_t<T>;
   using space = Space;
@@ -53,7 +62,7 @@ struct DenseView {
   }
 };
 
-template <Element T, std::integral... Sizes>
+template <StoredElement T, std::integral... Sizes>
 DenseView(T*, Sizes...) -> DenseView<T>;
 
 /// The position of a stored entry within its line. It limits the short side of one process's
@@ -63,7 +72,7 @@ using SparseIndex = std::int32_t;
 /// Compressed rows (CSR) or, where `compressed` is Axis::cols, compressed columns (CSC). Line i
 /// holds entries offsets[i], ..., offsets[i + 1] − 1, whose indices rise; offsets[0] may be above
 /// 0.
-template <Scalar T, MemorySpace Space = Host>
+template <StoredElement T, MemorySpace Space = Host>
 struct SparseView {
   using value_type = T;
   using space = Space;
@@ -95,7 +104,7 @@ struct SparseView {
   }
 };
 
-template <Scalar T, std::same_as<Axis>... Compressed>
+template <StoredElement T, std::same_as<Axis>... Compressed>
 SparseView(Index, Index, const Index*, const SparseIndex*, const T*, Compressed...)
     -> SparseView<T>;
 
@@ -123,7 +132,7 @@ DenseView<T> packed_view(T* data, Shape shape, Axis major) {
 }
 
 /// to ← from, converting the scalar, in squares so that opposite layouts stay in cache.
-template <Element From, Scalar To>
+template <StoredElement From, Scalar To>
 void copy(DenseView<From> from, DenseView<To> to) {
   if (to.major() == Axis::cols) {
     from = from.transposed();

@@ -51,10 +51,10 @@ class HostFeeder {
   explicit HostFeeder(TileReader<T>& tiles)
       : tiles_(tiles), resident_(tiles.plan.resident_batches) {}
 
-  Batch<T> acquire(TileId id) {
-    if (id.batch >= std::ssize(resident_)) return tiles_.read(id, slot_);
+  StoredBatch<T> acquire(TileId id) {
+    if (id.batch >= std::ssize(resident_)) return tiles_.read_stored(id, slot_);
     Resident& kept = resident_[id.batch];
-    if (!kept.batch) kept.batch = tiles_.read(id, kept.slot);
+    if (!kept.batch) kept.batch = tiles_.read_stored(id, kept.slot);
     return *kept.batch;
   }
 
@@ -65,7 +65,7 @@ class HostFeeder {
  private:
   struct Resident {
     BatchSlot<T> slot;
-    std::optional<Batch<T>> batch;
+    std::optional<StoredBatch<T>> batch;
   };
 
   TileReader<T>& tiles_;
@@ -79,7 +79,7 @@ class CpuEngine {
   using Space = Host;
   using View = DenseView<T>;
   using ConstView = DenseView<const T>;
-  using Tile = Batch<T>;
+  using Tile = StoredBatch<T>;
   using Step = CpuStep<T>;
   using Tally = CpuTally;
   /// Room for one filtered batch.
@@ -135,9 +135,9 @@ class CpuEngine {
   void join() const {}
 
   /// A tile, with a row for each row of X. It lasts until the lane's `release`.
-  Batch<T> acquire(int /*lane*/, TileId id) { return entries_.acquire(id); }
+  StoredBatch<T> acquire(int /*lane*/, TileId id) { return entries_.acquire(id); }
   /// The weights of that tile's entries, if they have any.
-  std::optional<Batch<T>> acquire_weights(int /*lane*/, TileId id) {
+  std::optional<StoredBatch<T>> acquire_weights(int /*lane*/, TileId id) {
     return weights_ ? std::optional{weights_->acquire(id)} : std::nullopt;
   }
   /// Forgets the resident tiles, whose values have changed, and keeps their memory.
@@ -148,28 +148,27 @@ class CpuEngine {
   void release(int /*lane*/) const {}
 
   /// filter(a), in `room`, for the tile that `acquire` gave.
-  Batch<T> filter(int /*lane*/, const Batch<T>& a, TileId id, const Filter& filter,
-                  FilterRoom& room) {
+  StoredBatch<T> filter(int /*lane*/, const StoredBatch<T>& a, TileId id, const Filter& filter,
+                        FilterRoom& room) {
     return filtered(workers(), a, filter, tiles_.block(id), tiles_.plan.axis, room);
   }
 
   /// p += product(a, x, y), for a of any orientation. See Sweep for what `terms` gains.
-  void product(int /*lane*/, Loss loss, const Operands<T, Host>& operands, View p, Tally* terms) {
+  void product(int /*lane*/, Loss loss, const HostOperands<T>& operands, View p, Tally* terms) {
     products_.run({.loss = loss, .operands = operands, .p = p, .p_terms = terms});
   }
 
   /// The first rows of sums += product(aᵀ, y, x).
-  void accumulate(int /*lane*/, Loss loss, const Operands<T, Host>& operands, Sums& sums,
+  void accumulate(int /*lane*/, Loss loss, const HostOperands<T>& operands, Sums& sums,
                   Tally* terms) {
     products_.run(into(sums, {.loss = loss, .operands = operands, .q_terms = terms}));
   }
 
   /// `product`, `update` and, given sums, `accumulate` in one read of a; or false, having done
   /// nothing. `update` writes the memory that operands.x views.
-  bool sweep(int /*lane*/, Loss loss, const Operands<T, Host>& operands, const Update<Step>& update,
+  bool sweep(int /*lane*/, Loss loss, const HostOperands<T>& operands, const Update<Step>& update,
              Sums* sums, Tally* p_terms, Tally* q_terms) {
-    const auto* sparse = std::get_if<SparseView<T>>(&operands.a);
-    if (sparse != nullptr && sparse->compressed == Axis::cols) return false;
+    if (operands.a.sparse() != nullptr && operands.a.major() == Axis::cols) return false;
     const auto on_strip = [&](Worker& worker, Range rows, ConstView p) {
       Step step{worker};
       update.apply(step, rows, p);
@@ -186,7 +185,7 @@ class CpuEngine {
   }
 
   /// See Sweep::measured.
-  void measure(int /*lane*/, Loss loss, const Operands<T, Host>& operands, Tally& sum) {
+  void measure(int /*lane*/, Loss loss, const HostOperands<T>& operands, Tally& sum) {
     products_.run({.loss = loss, .operands = operands, .measured = &sum});
   }
 
@@ -206,12 +205,12 @@ class CpuEngine {
     };
     workers().share(threads, y.rows, y.rows, [&](Worker& worker, Range rows) {
       Step step{worker};
-      if (rows.size() <= longest_sum) return add(step, y.slice_rows(rows), part_of(worker));
-      const View stage = worker.before.matrix<T>(s.shape(), s.row_stride);
-      clear_rows(stage);
+      const auto sum = rows.size() > longest_sum
+                           ? StagedSum<T>{part_of(worker), worker.isa, worker.before}
+                           : StagedSum<T>{part_of(worker)};
       for_each_piece(rows, longest_sum, [&](Range some) {
-        add(step, y.slice_rows(some), stage);
-        run(worker.isa, Drain<T>{part_of(worker).data, stage.data, s.rows * s.row_stride});
+        add(step, y.slice_rows(some), sum.stage());
+        sum.end_stage();
       });
     });
     drain(s, threads, [&](int number) { return part_of(workers()[number]).data; });
@@ -244,7 +243,7 @@ class CpuEngine {
   double total(Tally& tally) const { return tally.take(); }
 
  private:
-  /// A summary of more rows is added up in stages, or float would lose its last digits.
+  /// A summary of more rows is added up in stages.
   static constexpr Index longest_sum = 16384;
 
   Workers& workers() { return products_.workers; }

@@ -1,6 +1,7 @@
 // How a dense sweep is cut for the caches.
 #pragma once
 
+#include <dnmf/core/narrow.hpp>
 #include <dnmf/core/step.hpp>
 
 #include <unistd.h>
@@ -51,15 +52,15 @@ struct Blocking {
 
   /// `linear` is for plain products with A, and `outer` for those with a factor's outer products.
   template <Scalar T>
-  static Blocking choose(const Batch<T>& a, Index rank, bool linear, bool outer) {
+  static Blocking choose(const StoredBatch<T>& a, Index rank, bool linear, bool outer) {
     constexpr Index scalar_bytes = sizeof(T);
     const Caches caches = Caches::here();
-    const auto* dense = std::get_if<DenseView<const T>>(&a);
+    const auto* dense = a.dense();
     const bool by_rows = dense && dense->major() == Axis::rows, by_cols = dense && !by_rows;
     const auto fitting = [&](Index bytes, Index across, Index most) {
       return std::clamp(bytes / (across * scalar_bytes) / unit * unit, unit, most);
     };
-    const Index cols = std::max<Index>(shape_of(a).cols, 1);
+    const Index cols = std::max<Index>(a.shape().cols, 1);
     // So long that this much of a transposed factor fills half the first cache.
     const Index line = fitting(caches.first / 2, rank, 8 * unit);
     Blocking made;
@@ -95,8 +96,24 @@ struct Blocking {
       made.along = linear ? Shape{made.strip_rows, 16_KiB / scalar_bytes} : Shape{unit / 2, line};
       made.down = {made.strip_rows, linear ? cols : line};
     }
+    if (a.narrow && !made.packs) made.widen(linear, cols);
     made.keeps_strip = made.packs && made.strip_rows * cols < most_kept;
     return made;
+  }
+
+ private:
+  /// Narrow integers can't be used where they lie, so their tiles must be small enough to copy. The
+  /// sizes are the quickest of those tried at a rank of 8, on lines of 200 to 100,000 entries.
+  void widen(bool linear, Index cols) {
+    if (turned) {
+      strip_rows = 8 * unit;
+      along = {linear ? unit : unit / 2, strip_rows};
+      down = {unit, linear ? strip_rows : 2 * unit};
+      return;
+    }
+    packs = true;
+    const bool is_kept = strip_rows * cols < most_kept;
+    along = down = {strip_rows, !linear ? along.cols : is_kept ? 2048 : 1024};
   }
 };
 

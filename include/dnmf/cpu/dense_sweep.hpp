@@ -4,8 +4,8 @@
 #include <dnmf/cpu/blocking.hpp>
 #include <dnmf/cpu/kernels/dots.hpp>
 #include <dnmf/cpu/kernels/entrywise.hpp>
-#include <dnmf/cpu/kernels/pack.hpp>
-#include <dnmf/cpu/kernels/update.hpp>
+#include <dnmf/cpu/kernels/widen.hpp>
+#include <dnmf/cpu/staged_sum.hpp>
 #include <dnmf/cpu/sweep.hpp>
 #include <dnmf/matrix/sparse.hpp>
 
@@ -31,29 +31,17 @@ class DenseSweep {
         blocking_(blocking),
         y_(y),
         worker_(worker),
-        dense_(std::get_if<DenseView<const T>>(&sweep.operands.a)),
+        dense_(sweep.operands.a.dense()),
         cols_(y.rows.rows) {}
 
   void run(Range rows) {
     if (rows.empty()) return;
-    const DenseView<T> total = sweep_.q_of(worker_);
-    const Index stage_rows = 256 * blocking_.strip_rows, q_size = total.rows * total.row_stride;
-    const bool turns_q = sweep_.forms_q() && blocking_.along_lines && !blocking_.turned;
-    // A long sum is added up in stages, or float would lose its last digits. A turned q has room of
-    // its own anyway; another gets some only if it is small.
-    const bool stages_q =
-        sweep_.forms_q() && !turns_q && rows.size() > stage_rows && q_size * size_of<T> <= 128_KiB;
-    DenseView<T> q = total;
-    if (stages_q) {
-      q = worker_.summary.matrix<T>(total.shape(), total.row_stride);
-      clear_rows(q);
-    }
+    const Index stage_rows = 256 * blocking_.strip_rows;
+    const StagedSum<T> q = staged_q(rows.size() > stage_rows);
     for_each_piece(rows, stage_rows, [&](Range stage) {
-      if (turns_q) q = zeros_turned(total.shape());
       for_each_piece(stage, blocking_.strip_rows,
-                     [&](Range strip) { run_strip(strip, rows.end, q); });
-      if (turns_q) call(Pack<T>{total, q, true});
-      if (stages_q) call(Drain<T>{total.data, q.data, q_size});
+                     [&](Range strip) { run_strip(strip, rows.end, q.stage()); });
+      q.end_stage();
     });
   }
 
@@ -70,6 +58,18 @@ class DenseSweep {
   const PackedFactor<T>& u() const { return blocking_.turned ? y_ : x_; }
   const PackedFactor<T>& v() const { return blocking_.turned ? x_ : y_; }
   bool is_linear() const { return sweep_.loss.is_linear(); }
+
+  /// A q that is formed column-major needs room of its own anyway. Another gets some only if its
+  /// sums are long and it is small.
+  StagedSum<T> staged_q(bool is_long) const {
+    const DenseView<T> q = sweep_.q_of(worker_);
+    if (!sweep_.forms_q()) return StagedSum<T>{q};
+    if (blocking_.along_lines && !blocking_.turned) {
+      return {q, worker_.isa, worker_.sums, spread_stride(q.rows, sizeof(T))};
+    }
+    const bool is_small = q.rows * q.row_stride * size_of<T> <= 128_KiB;
+    return is_long && is_small ? StagedSum<T>{q, worker_.isa, worker_.summary} : StagedSum<T>{q};
+  }
 
   /// A column-major matrix of zeros, for a product along A's lines that sums down the rows.
   DenseView<T> zeros_turned(Shape shape) const {
@@ -126,8 +126,13 @@ class DenseSweep {
     const Index products = (sweep_.forms_p() ? 1 : 0) + (sweep_.forms_q() ? 1 : 0);
     if (products == 0) return;
     const Index bytes = 12 * static_cast<Index>(worker_.isa) / (products * sweep_.rank());
-    ahead_ = {reinterpret_cast<std::uintptr_t>(dense_->row(strip_.end)),
-              std::min<Index>(64, bytes)};
+    const StoredBatch<T> next = sweep_.operands.a.slice({{strip_.end, end}, {0, cols_}});
+    if (next.narrow) {
+      ahead_ = {reinterpret_cast<std::uintptr_t>(next.narrow.data),
+                std::min<Index>(64, divide_up(bytes * next.narrow.type.bytes, size_of<T>))};
+    } else {
+      ahead_ = {reinterpret_cast<std::uintptr_t>(next.dense()->data), std::min<Index>(64, bytes)};
+    }
   }
 
   DenseView<const T> spread_copy(DenseView<const T> x) const {
@@ -140,6 +145,7 @@ class DenseSweep {
   /// Calls visit(tile, where it is in s).
   void for_each_tile(Shape most, Visit visit) {
     if (blocking_.packs) return for_each_packed_tile(most, visit);
+    if (sweep_.operands.a.narrow) return for_each_widened_tile(most, visit);
     const DenseView<const T> strip = dense_->slice_rows(strip_);
     const DenseView<const T> s = blocking_.turned ? strip.transposed() : strip;
     // The kernels read a row's padding, which is safe to do in A itself except near its end.
@@ -157,6 +163,23 @@ class DenseSweep {
     });
   }
 
+  /// For a column-major strip, which is too tall to be kept, so each product widens it anew.
+  void for_each_widened_tile(Shape most, Visit visit) {
+    const StoredBatch<T> s = transposed(sweep_.operands.a.slice({strip_, {0, cols_}}));
+    for_each_piece({0, s.shape().cols}, most.cols, [&](Range cols) {
+      for_each_piece({0, s.shape().rows}, most.rows, [&](Range rows) {
+        visit(widened(s.slice({rows, cols}), worker_.edge), {rows, cols});
+      });
+    });
+  }
+
+  /// A copy of a tile of narrow integers whose rows are contiguous.
+  DenseView<const T> widened(const StoredBatch<T>& tile, Scratch& room) const {
+    const auto wide = room.matrix<T>(tile.shape(), spread_stride(tile.shape().cols, sizeof(T)));
+    call(Widen<T>{wide, tile.narrow, tile.dense()->row_stride});
+    return wide;
+  }
+
   void for_each_packed_tile(Shape most, Visit visit) {
     const Index tiles = blocking_.keeps_strip ? divide_up(cols_, most.cols) : 1;
     const Index stride = spread_stride(std::min(most.cols, cols_), sizeof(T));
@@ -171,19 +194,24 @@ class DenseSweep {
   }
 
   /// tile ← a block of the batch, zeros included.
-  void pack(DenseView<T> tile, const Batch<T>& batch, Block block) const {
-    if (const auto* dense = std::get_if<DenseView<const T>>(&batch)) {
-      return call(Pack<T>{tile, dense->slice(block)});
-    }
+  void pack(DenseView<T> tile, const StoredBatch<T>& batch, Block block) const {
+    if (batch.sparse()) return unpack(tile, *batch.sparse(), batch.narrow, block);
+    const StoredBatch<T> part = batch.slice(block);
+    if (!part.narrow) return call(Pack<T>{tile, *part.dense()});
+    if (part.major() == Axis::rows)
+      return call(Widen<T>{tile, part.narrow, part.dense()->row_stride});
+    call(Pack<T>{tile, widened(transposed(part), worker_.turning).transposed()});
+  }
+
+  static void unpack(DenseView<T> tile, SparseView<T> a, NarrowValues narrow, Block block) {
     clear_rows(tile);
-    auto a = std::get<SparseView<T>>(batch);
     if (a.compressed == Axis::cols) {
       a = a.transposed(), block = block.transposed(), tile = tile.transposed();
     }
     for (Index i = 0; i < tile.rows; ++i) {
       const Range entries = entries_within(a, block.rows.begin + i, block.cols);
       for (Index e = entries.begin; e < entries.end; ++e) {
-        tile(i, a.indices[e] - block.cols.begin) = a.values[e];
+        tile(i, a.indices[e] - block.cols.begin) = narrow ? static_cast<T>(narrow[e]) : a.values[e];
       }
     }
   }
@@ -193,7 +221,7 @@ class DenseSweep {
     if (!sweep_.loss.weighted) return {};
     const auto tile =
         worker_.weights.matrix<T>(where.shape(), spread_stride(where.cols.size(), sizeof(T)));
-    const Batch<T>& all = *sweep_.operands.weights;
+    const StoredBatch<T>& all = *sweep_.operands.weights;
     if (blocking_.turned) {
       pack(tile, transposed(all), {where.rows, where.cols.shifted(strip_.begin)});
     } else {

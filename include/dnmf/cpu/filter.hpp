@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dnmf/core/filter.hpp>
+#include <dnmf/core/narrow.hpp>
 #include <dnmf/cpu/workers.hpp>
 
 namespace dnmf::detail {
@@ -52,10 +53,10 @@ struct FilterLine {
 /// filter(a), in `room`. The batch is the block `where` of A, with its rows along `axis`. A sparse
 /// result shares a's indices.
 template <Scalar T>
-Batch<T> filtered(Workers& workers, const Batch<T>& a, const Filter& filter, Block where, Axis axis,
-                  Scratch& room) {
+StoredBatch<T> filtered(Workers& workers, const StoredBatch<T>& a, const Filter& filter,
+                        Block where, Axis axis, Scratch& room) {
   if (where.empty()) return a;
-  const auto* const sparse = std::get_if<SparseView<T>>(&a);
+  const auto* const sparse = a.sparse();
   const Axis line_axis = sparse && sparse->compressed == Axis::cols ? other(axis) : axis;
   const Range lines = where.along(line_axis), across = where.along(other(line_axis));
   const Index entries = sparse ? sparse->entries() : where.shape().size();
@@ -77,7 +78,7 @@ Batch<T> filtered(Workers& workers, const Batch<T>& a, const Filter& filter, Blo
   if (!sparse) {
     const DenseView<T> out{values, lines.size(), across.size(), across.size()};
     workers.share(workers.size(), out.rows, 32, [&](Worker& worker, Range rows) {
-      copy(std::get<DenseView<const T>>(a).slice_rows(rows), out.slice_rows(rows));
+      copy(a.slice({rows, {0, out.cols}}), out.slice_rows(rows));
       for (Index i = rows.begin; i < rows.end; ++i)
         change(worker, i, {out.row(i), out.row(i + 1)}, nullptr);
     });
@@ -90,7 +91,11 @@ Batch<T> filtered(Workers& workers, const Batch<T>& a, const Filter& filter, Blo
     for (Index line = part.begin; line < part.end; ++line) {
       const Index from = sparse->offsets[line], to = sparse->offsets[line + 1];
       offsets[line + 1] = to - first;
-      std::copy(sparse->values + from, sparse->values + to, values + from - first);
+      if (a.narrow) {
+        widen(a.narrow + from, to - from, values + from - first);
+      } else {
+        std::copy(sparse->values + from, sparse->values + to, values + from - first);
+      }
       change(worker, line, {values + from - first, values + to - first}, sparse->indices + from);
     }
   });

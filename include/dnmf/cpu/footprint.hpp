@@ -31,8 +31,8 @@ inline Footprint cpu_footprint(const Extents& job) {
   const double filtered = !work.filtered ? 0 : plan.keeps_filtered ? work.runs : plan.lanes;
   const double run = job.sums_bytes() * (plan.thread_sums ? plan.threads : 1) + job.order_bytes() +
                      (4 + plan.lanes) * job.summary_bytes();
-  return {.host = job.loop_bytes() + (tiles + filtered) * job.batch_bytes + work.runs * run +
-                  (unfused ? job.products_bytes() : 0) + cpu_scratch_bytes(job) +
+  return {.host = job.loop_bytes() + tiles * job.slot_bytes + filtered * job.batch_bytes +
+                  work.runs * run + (unfused ? job.products_bytes() : 0) + cpu_scratch_bytes(job) +
                   plan.threads * job.summary_bytes() / job.groups};
 }
 

@@ -25,7 +25,7 @@ class CpuProducts {
 
  private:
   static bool visits_only_non_zeros(const Sweep<T>& sweep) {
-    return sweep.loss.skips_absent() && std::holds_alternative<SparseView<T>>(sweep.operands.a);
+    return sweep.loss.skips_absent() && sweep.operands.a.sparse() != nullptr;
   }
 
   /// The same sweep with its q left out.
@@ -66,7 +66,7 @@ template <Scalar T>
 void CpuProducts<T>::run(const Sweep<T>& sweep) {
   const bool sparse = visits_only_non_zeros(sweep);
   // Sparse kernels want compressed rows. Compressed columns are the compressed rows of aᵀ.
-  if (sparse && std::get<SparseView<T>>(sweep.operands.a).compressed == Axis::cols) {
+  if (sparse && sweep.operands.a.major() == Axis::cols) {
     return run(transposed(sweep));
   }
   const bool shares_q = sweep.q_copy_stride == 0 && workers.size() > 1;
@@ -93,7 +93,7 @@ void CpuProducts<T>::run_by_rows(const Sweep<T>& sweep) {
   const int threads = workers.size();
   if (rows == 0) return;
   if (visits_only_non_zeros(sweep)) {
-    const auto& a = std::get<SparseView<T>>(sweep.operands.a);
+    const SparseView<T>& a = *sweep.operands.a.sparse();
     // Updating a row costs about as much as this many non-zeros.
     const auto before = [&, row_cost = 4 + sweep.rank() / 4](Index i) {
       return a.offsets[i] - a.offsets[0] + i * row_cost;
@@ -118,7 +118,7 @@ void CpuProducts<T>::run_by_rows(const Sweep<T>& sweep) {
 
 template <Scalar T>
 void CpuProducts<T>::scatter_by_columns(const Sweep<T>& sweep) {
-  const auto& a = std::get<SparseView<T>>(sweep.operands.a);
+  const SparseView<T>& a = *sweep.operands.a.sparse();
   if (a.entries() == 0) return;
   // A sample of the indices tells which ranges of columns hold equal shares of the entries.
   std::array<SparseIndex, 1024> sample{};

@@ -4,7 +4,8 @@
 #include <dnmf/cpu/blocking.hpp>
 #include <dnmf/cpu/kernels/entrywise.hpp>
 #include <dnmf/cpu/kernels/sparse.hpp>
-#include <dnmf/cpu/kernels/update.hpp>
+#include <dnmf/cpu/kernels/widen.hpp>
+#include <dnmf/cpu/staged_sum.hpp>
 #include <dnmf/cpu/sweep.hpp>
 #include <dnmf/matrix/sparse.hpp>
 
@@ -19,20 +20,15 @@ class SparseSweep {
  public:
   /// `y_seconds` stands for y in the second part of p.
   SparseSweep(const Sweep<T>& sweep, Worker& worker, DenseView<const T> y_seconds = {})
-      : sweep_(sweep),
-        worker_(worker),
-        a_(std::get<SparseView<T>>(sweep.operands.a)),
-        y_seconds_(y_seconds) {}
+      : sweep_(sweep), worker_(worker), a_(*sweep.operands.a.sparse()), y_seconds_(y_seconds) {}
 
   /// The whole sweep, for some rows.
   void run(Range rows) {
-    // Where each row of q gains very many entries, float would lose their last digits. They are
-    // then added up in stages, a few hundred for each row at a time.
+    // Where each row of q gains very many entries, a stage has a few hundred for each row.
     const DenseView<T> q = sweep_.q_of(worker_);
     const Index stage_entries = std::max<Index>(256 * q.rows, 16384);
     const bool in_stages = sweep_.forms_q() && entries(rows) > 256 * q.rows;
-    const DenseView<T> stage = in_stages ? worker_.sums.matrix<T>(q.shape(), q.row_stride) : q;
-    if (in_stages) clear_rows(stage);
+    const auto sum = in_stages ? StagedSum<T>{q, worker_.isa, worker_.sums} : StagedSum<T>{q};
     Index stage_begin = rows.begin;
 
     for_each_strip(rows, [&](Range strip) {
@@ -44,10 +40,9 @@ class SparseSweep {
         gather(a, strip, p);
         if (sweep_.update) (*sweep_.update)(worker_, strip, p);
       }
-      if (sweep_.forms_q()) scatter(a, strip, stage);
-      if (!in_stages) return;
+      if (sweep_.forms_q()) scatter(a, strip, sum.stage());
       if (strip.end < rows.end && entries({stage_begin, strip.end}) < stage_entries) return;
-      detail::run(worker_.isa, Drain<T>{q.data, stage.data, q.rows * q.row_stride});
+      sum.end_stage();
       stage_begin = strip.end;
     });
   }
@@ -90,9 +85,22 @@ class SparseSweep {
 
   SparseRows<T> whole(Range strip) const {
     const Index* offsets = a_.offsets + strip.begin;
-    return {
-        strip.size(),           offsets, offsets + 1, a_.indices, a_.values + *offsets, *offsets,
-        a_.offsets[a_.rows] - 1};
+    return {.rows = strip.size(),
+            .begins = offsets,
+            .ends = offsets + 1,
+            .indices = a_.indices,
+            .values = values_of(sweep_.operands.a, strip, worker_.entries),
+            .first_value = *offsets,
+            .last_entry = a_.offsets[a_.rows] - 1};
+  }
+
+  /// The values in a strip of a batch. Narrow integers are widened in `room`.
+  const T* values_of(const StoredBatch<T>& batch, Range strip, Scratch& room) const {
+    const SparseView<T> rows = batch.sparse()->slice_lines(strip);
+    if (!batch.narrow) return rows.values + rows.offsets[0];
+    const DenseView<T> wide{room.take<T>(rows.entries()), 1, rows.entries()};
+    detail::run(worker_.isa, Widen<T>{wide, batch.narrow + rows.offsets[0], wide.cols});
+    return wide.data;
   }
 
   void gather(const SparseRows<T>& a, Range strip, DenseView<T> p) const {
@@ -113,11 +121,9 @@ class SparseSweep {
   /// Runs a task on each stretch of entries that lie together.
   double entrywise(Task task, const SparseRows<T>& a, Range strip, T* estimates,
                    T* seconds = nullptr) const {
-    const T* weights = nullptr;
-    if (sweep_.loss.weighted) {
-      const auto& all = std::get<SparseView<T>>(*sweep_.operands.weights);
-      weights = all.values + all.offsets[strip.begin];
-    }
+    const T* const weights = sweep_.loss.weighted
+                                 ? values_of(*sweep_.operands.weights, strip, worker_.weights)
+                                 : nullptr;
     double total = 0;
     for (Index i = 0; i < a.rows;) {
       const Index first = a.begins[i] - a.first_value;

@@ -1,10 +1,14 @@
 // What one sweep over a batch is asked to do.
 #pragma once
 
+#include <dnmf/core/narrow.hpp>
 #include <dnmf/cpu/kernels/newton.hpp>
 #include <dnmf/cpu/workers.hpp>
 
 namespace dnmf::detail {
+
+template <Scalar T>
+using HostOperands = Operands<T, Host, StoredBatch<T>>;
 
 /// For each strip of rows, while it is in cache, those of these steps that are set, in this order.
 template <Scalar T>
@@ -12,7 +16,7 @@ struct Sweep {
   using Update = FunctionRef<void(Worker&, Range rows, DenseView<const T> p)>;
 
   Loss loss{};
-  Operands<T, Host> operands;
+  HostOperands<T> operands;
 
   /// Gains the loss of the batch. Where the summaries stand for the zeros, a sparse batch gives its
   /// loss less that of an all-zero batch, which costs only its non-zeros.

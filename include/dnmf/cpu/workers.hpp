@@ -38,8 +38,9 @@ void clear_rows(DenseView<T> rows) {
 struct alignas(128) Worker {
   int number = 0;
   Isa isa = Isa::portable;
-  Scratch entries;    ///< a strip of A, packed; or of x, transposed
-  Scratch edge;       ///< the last tile of A, with room behind it
+  Scratch entries;    ///< a strip of A, packed or widened; or of x, transposed
+  Scratch edge;       ///< the last tile of A, with room behind it; or a tile, widened
+  Scratch turning;    ///< a column-major tile, widened before it is packed
   Scratch estimates;  ///< x·yᵀ for a tile, then its coefficients
   Scratch weights;    ///< those of a tile's entries, packed
   Scratch outer;      ///< the outer products of some rows of a factor

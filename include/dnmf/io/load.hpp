@@ -99,20 +99,26 @@ DistMatrix<DenseBlock<T>, P> load_dense(const AnyCommunicator& comm, MatrixFile&
           })};
 }
 
+/// What `room` leaves for sorting a sparse block, once that is held.
+template <Scalar T>
+Workspace room_to_sort(Workspace room, const MatrixInfo& info, Index lines, int processes) {
+  const Index block_bytes = BatchSlot<T>::sparse_bytes(lines, info.entries / processes);
+  if (room.memory > 0) room.memory = std::max<Index>(room.memory - block_bytes, 1);
+  return room;
+}
+
 /// Collective. `room.memory` is for the block and for sorting it.
 template <Scalar T, Partition P = AutoPartition>
 DistMatrix<SparseBlock<T>, P> load_sparse(const AnyCommunicator& comm, MatrixFile& file,
                                           const Layout& even, Axis major,
                                           const Workspace& room = {}) {
   const Layout layout = balanced_layout(comm, file, even);
-  return {comm, layout,
-          read_share<T>(comm, file, layout, room, [&](Block mine, PrecisionGuard<T>& precision) {
-            Workspace left = room;
-            const Index block_bytes = BatchSlot<T>::sparse_bytes(mine.along(major).size(),
-                                                                 file.info().entries / comm.size());
-            if (room.memory > 0) left.memory = std::max<Index>(room.memory - block_bytes, 1);
-            return read_sparse_block(file, mine, major, left, precision);
-          })};
+  const auto read = [&](Block mine, PrecisionGuard<T>& precision) {
+    const Workspace left =
+        room_to_sort<T>(room, file.info(), mine.along(major).size(), comm.size());
+    return read_sparse_block(file, mine, major, left, precision);
+  };
+  return {comm, layout, read_share<T>(comm, file, layout, room, read)};
 }
 
 /// Collective.
@@ -121,6 +127,20 @@ AnyMatrix<T> load_matrix(const AnyCommunicator& comm, MatrixFile& file, const La
                          Axis major, const Workspace& room = {}) {
   if (file.info().sparse) return load_sparse<T>(comm, file, even, major, room);
   return load_dense<T>(comm, file, even, room);
+}
+
+/// Collective. As `load_matrix`, but 8-bit and 16-bit integers stay as they are.
+template <Scalar T>
+AnyMatrix<T> load_as_stored(const AnyCommunicator& comm, MatrixFile& file, const Layout& even,
+                            Axis major, const Workspace& room = {}) {
+  if (!file.info().narrow) return load_matrix<T>(comm, file, even, major, room);
+  const Layout layout = file.info().sparse ? balanced_layout(comm, file, even) : even;
+  const auto read = [&](Block mine, PrecisionGuard<T>& precision) {
+    const Workspace left =
+        room_to_sort<T>(room, file.info(), mine.along(major).size(), comm.size());
+    return read_narrow_block(file, mine, major, left, precision);
+  };
+  return {comm, layout, read_share<T>(comm, file, layout, room, read)};
 }
 
 /// Collective.

@@ -75,6 +75,15 @@ AnyMatrix<T> read_matrix(const AnyCommunicator& comm, const std::filesystem::pat
   return detail::load_matrix<T>(comm, *how.file, how.even, how.major, how.room);
 }
 
+/// Collective. As `read_matrix`, but 8-bit and 16-bit integers are held as they are. The block is
+/// then a StreamedBlock, which widens what is read of it to T.
+template <Scalar T, Partition P = AutoPartition>
+AnyMatrix<T> read_as_stored(const AnyCommunicator& comm, const std::filesystem::path& path,
+                            const ReadOptions& options = {}, const P& partition = {}) {
+  const detail::BlockToRead how{comm, path, options, partition};
+  return detail::load_as_stored<T>(comm, *how.file, how.even, how.major, how.room);
+}
+
 /// Collective. As `read_matrix`, but the entries stay on disk and are read a batch at a time. A
 /// file that can't be read by block is first copied to a scratch file, which goes with the matrix.
 template <Scalar T, Partition P = AutoPartition>

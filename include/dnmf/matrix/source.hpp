@@ -1,8 +1,8 @@
 // Matrices that are not held but read, a batch at a time.
 #pragma once
 
+#include <dnmf/core/narrow.hpp>
 #include <dnmf/core/storage.hpp>
-#include <dnmf/core/view.hpp>
 
 #include <limits>
 
@@ -22,6 +22,22 @@ struct SparseArrays {
   }
 };
 
+/// A batch of narrow integers to be filled in.
+template <Scalar T>
+struct NarrowArrays {
+  /// It has no values. A dense batch has no offsets either, and gapless lines along `compressed`.
+  SparseArrays<T> pattern;
+  std::byte* values = nullptr;
+  NarrowType type;
+
+  std::byte* value(Index n) const { return values + n * type.bytes; }
+  StoredBatch<T> view() const {
+    if (pattern.offsets != nullptr) return {pattern.view(), {values, type}};
+    return {detail::packed_view<const T>(nullptr, pattern.shape, pattern.compressed),
+            {values, type}};
+  }
+};
+
 /// Room for one batch, used again for the next. With a GPU it is pinned memory. Each request ends
 /// the life of the one before; what it returns holds arbitrary values.
 template <Scalar T>
@@ -38,27 +54,43 @@ class BatchSlot {
 
   /// Room for a sparse batch of at most `entries` entries.
   SparseArrays<T> sparse(Shape shape, Index entries, Axis compressed = Axis::rows) {
-    if (const Index width = shape.along(other(compressed));
-        width > std::numeric_limits<SparseIndex>::max()) {
-      detail::refuse("a sparse block may be at most 2147483647 wide, and this one is ", width,
-                     ": cut that axis over more processes");
-    }
-    const Index lines = shape.along(compressed);
-    reserve(sparse_bytes(lines, entries));
-    const Index values_at = (lines + 1) * detail::size_of<Index>;
-    return {shape, compressed, storage_.as<Index>(),
-            storage_.as<SparseIndex>(values_at + entries * detail::size_of<T>),
-            storage_.as<T>(values_at)};
+    SparseArrays<T> room = pattern(shape, entries, compressed, sizeof(T));
+    room.values = reinterpret_cast<T*>(room.offsets + shape.along(compressed) + 1);
+    return room;
   }
 
-  static constexpr Index sparse_bytes(Index lines, Index entries) {
+  /// The same two, for values that stay narrow integers.
+  NarrowArrays<T> dense(NarrowType type, Shape shape, Axis major) {
+    reserve(shape.size() * type.bytes);
+    return {{shape, major}, storage_.as<std::byte>(), type};
+  }
+  NarrowArrays<T> sparse(NarrowType type, Shape shape, Index entries, Axis compressed) {
+    const SparseArrays<T> room = pattern(shape, entries, compressed, type.bytes);
+    return {room, reinterpret_cast<std::byte*>(room.offsets + shape.along(compressed) + 1), type};
+  }
+
+  static constexpr Index sparse_bytes(Index lines, Index entries, Index value_bytes = sizeof(T)) {
+    constexpr Index index_bytes = sizeof(SparseIndex);
     return (lines + 1) * detail::size_of<Index> +
-           entries * (detail::size_of<T> + detail::size_of<SparseIndex>);
+           detail::round_up(entries * value_bytes, index_bytes) + entries * index_bytes;
   }
 
   const detail::Storage& storage() const { return storage_; }
 
  private:
+  /// The values lie between the offsets and the indices.
+  SparseArrays<T> pattern(Shape shape, Index entries, Axis compressed, Index value_bytes) {
+    if (const Index width = shape.along(other(compressed));
+        width > std::numeric_limits<SparseIndex>::max()) {
+      detail::refuse("a sparse block may be at most 2147483647 wide, and this one is ", width,
+                     ": cut that axis over more processes");
+    }
+    const Index bytes = sparse_bytes(shape.along(compressed), entries, value_bytes);
+    reserve(bytes);
+    return {shape, compressed, storage_.as<Index>(),
+            storage_.as<SparseIndex>(bytes - entries * detail::size_of<SparseIndex>)};
+  }
+
   void reserve(Index bytes) {
     if (storage_.data() != nullptr && bytes <= storage_.bytes()) return;
     storage_ = {};
@@ -88,6 +120,12 @@ class BatchSource {
   virtual Index entries(Block block) const { return block.shape().size(); }
   /// A hint that the block is read next.
   virtual void read_ahead(Block /*block*/) {}
+
+  /// The integers in which the source stores its values, if they are narrow.
+  virtual NarrowType narrow_type() const { return {}; }
+  /// As `read`, but a source that names such a type must leave the values in it. Only a sparse
+  /// block that cuts its lines short may still be widened.
+  virtual StoredBatch<T> read_stored(Block block, BatchSlot<T>& slot) { return read(block, slot); }
 };
 
 namespace detail {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dnmf/matrix/dist_matrix.hpp>
-#include <dnmf/matrix/sparse.hpp>
+#include <dnmf/matrix/narrow.hpp>
 
 namespace dnmf {
 namespace detail {
@@ -29,7 +29,7 @@ Layout layout_of_blocks(const AnyCommunicator& comm, Shape mine, const P& partit
 }
 
 /// Throws unless the view can be a row-major or column-major array.
-template <Element T, MemorySpace Space>
+template <StoredElement T, MemorySpace Space>
 void check_strides(DenseView<T, Space> a) {
   if (a.rows < 0 || a.cols < 0) refuse("a dense block can't be ", a.shape());
   if (a.row_stride != 1 && a.col_stride != 1) {
@@ -47,6 +47,15 @@ void check_strides(DenseView<T, Space> a) {
 /// A partition that doesn't depend on the shape, so that processes can bring their own blocks.
 template <class P>
 concept NamedPartition = Partition<P> && !std::same_as<P, AutoPartition>;
+
+/// Collective.
+template <Scalar T, NamedPartition P>
+DistMatrix<StreamedBlock<T>, P> wrap_narrow(const AnyCommunicator& comm, const StoredBatch<T>& mine,
+                                            const P& partition) {
+  const Layout layout = layout_of_blocks(comm, mine.shape(), partition);
+  const auto source = std::make_shared<NarrowSource<T>>(mine, layout.block(comm.rank()), Storage{});
+  return {comm, layout, StreamedBlock<T>{source}};
+}
 
 }  // namespace detail
 
@@ -67,6 +76,23 @@ DistMatrix<SparseBlock<T>, P> wrap(const AnyCommunicator& comm, SparseView<T> mi
                                    const P& partition = {}) {
   detail::together(comm, [&] { detail::check_structure(mine); });
   return {comm, detail::layout_of_blocks(comm, mine.shape(), partition), SparseBlock<T>{mine}};
+}
+
+/// The same two for 8-bit or 16-bit integers, which stay as they are. A fit computes in T, and
+/// widens a few rows at a time.
+template <detail::NamedPartition P = RowPartition, Scalar T = float, StoredElement Integer>
+  requires(!Element<Integer>)
+DistMatrix<StreamedBlock<T>, P> wrap(const AnyCommunicator& comm, DenseView<Integer> mine,
+                                     const P& partition = {}) {
+  detail::together(comm, [&] { detail::check_strides(mine); });
+  return detail::wrap_narrow(comm, StoredBatch<T>{mine.as_const()}, partition);
+}
+
+template <detail::NamedPartition P = RowPartition, Scalar T = float, NarrowInteger Integer>
+DistMatrix<StreamedBlock<T>, P> wrap(const AnyCommunicator& comm, SparseView<Integer> mine,
+                                     const P& partition = {}) {
+  detail::together(comm, [&] { detail::check_structure(mine); });
+  return detail::wrap_narrow(comm, StoredBatch<T>{mine}, partition);
 }
 
 /// A matrix of the given shape whose entries each process gets from its own `source`.

@@ -36,6 +36,11 @@ struct NumberType {
   }
   /// Whether a float holds every value of the type exactly.
   bool fits_float() const { return bytes <= (kind == 'f' ? 4 : 2); }
+  /// Whether a number is in the range of this type, which is one of narrow integers.
+  bool holds(double value) const {
+    const double count = bytes == 1 ? 0x1p8 : 0x1p16, least = kind == 'i' ? -count / 2 : 0;
+    return value >= least && value < least + count;
+  }
   bool operator==(const NumberType&) const = default;
 };
 

@@ -1,7 +1,7 @@
 // Streams a process's block: from the file itself where it can, and else from a scratch copy.
 #pragma once
 
-#include <dnmf/io/blocks/read_block.hpp>
+#include <dnmf/io/blocks/read_narrow.hpp>
 #include <dnmf/io/writing/appender.hpp>
 
 namespace dnmf::detail {
@@ -23,6 +23,15 @@ class FileSource final : public BatchSource<T> {
 
   Batch<T> read(Block block, BatchSlot<T>& slot) override {
     const Batch<T> batch = read_local(block.within(place_), slot);
+    file_->info().stamp.check();
+    return batch;
+  }
+
+  NarrowType narrow_type() const override { return narrow_type_of(file_->info()); }
+
+  StoredBatch<T> read_stored(Block block, BatchSlot<T>& slot) override {
+    if (!narrow_type()) return read(block, slot);
+    const StoredBatch<T> batch = read_narrow_local(block.within(place_), slot);
     file_->info().stamp.check();
     return batch;
   }
@@ -57,6 +66,15 @@ class FileSource final : public BatchSource<T> {
     return build_sparse<T>(*file_, local, major(), {*file_, local}, slot, precision_);
   }
 
+  StoredBatch<T> read_narrow_local(Block local, BatchSlot<T>& slot) {
+    if (!is_sparse()) return read_narrow_dense(*file_, local, slot);
+    if (const auto lines = read_narrow_compressed(*file_, local, major(), slot)) return *lines;
+    BatchSlot<T> room;
+    const auto wide = std::get<SparseView<T>>(read_local(local, room));
+    if (const auto narrow = made_narrow(wide, narrow_type(), slot)) return *narrow;
+    refuse(file_->info().name, " changed while it was being read");
+  }
+
   FilePointer file_;
   Block place_;
   PrecisionGuard<T> precision_;
@@ -82,10 +100,12 @@ class EmptySource final : public BatchSource<T> {
   Axis major_;
 };
 
+/// All of a file, as numbers of type T or as `narrow` integers.
 template <Number T>
-Array array_in(File file) {
-  const Index size = file.size() / size_of<T>;
-  return {std::make_shared<FileBytes>(std::move(file)), 0, size, NumberType::of<T>()};
+Array array_in(File file, std::optional<NumberType> narrow = {}) {
+  const NumberType type = narrow.value_or(NumberType::of<T>());
+  const Index size = file.size() / type.bytes;
+  return {std::make_shared<FileBytes>(std::move(file)), 0, size, type};
 }
 
 template <Scalar T>
@@ -100,27 +120,34 @@ FilePointer dense_scratch_copy(MatrixFile& file, Block block, const Workspace& r
     const Block local = where.within(block);
     const bool by_rows = major == Axis::rows;
     write_tile<T>(copy, 0, block.along(other(major)).size(), by_rows ? local : local.transposed(),
-                  by_rows ? converted : converted.transposed());
+                  by_rows ? converted : converted.transposed(), file.info().narrow);
   });
   return std::make_shared<PackedFile>(
       MatrixInfo{.name = file.info().name, .shape = block.shape(), .major = major},
-      array_in<T>(std::move(copy)));
+      array_in<T>(std::move(copy), file.info().narrow));
 }
 
+/// Its values are `narrow` integers, unless a sum of repeated entries is too large for those.
 template <Scalar T>
 FilePointer sparse_scratch_copy(MatrixFile& file, Block block, Axis major, const Workspace& room,
-                                PrecisionGuard<T>& precision) {
+                                PrecisionGuard<T>& precision,
+                                std::optional<NumberType> narrow = {}) {
   // A block that is too wide for a slot is refused before the work.
   BatchSlot<T>{}.sparse(Block::oriented(major, {}, block.along(other(major))).shape(), 0, major);
-  CompressedScratch<T> copy{room.scratch};
-  SortedEntries<T> sorted{file, block, major, room, precision};
-  sorted.drain([&](Index line, Index index, double value) {
-    copy.add(line, index, sorted.converted(precision, line, index, value));
-  });
+  CompressedScratch<T> copy{room.scratch, 0, narrow};
+  bool fits = true;
+  {
+    SortedEntries<T> sorted{file, block, major, room, precision};
+    sorted.drain([&](Index line, Index index, double value) {
+      fits = fits && (!narrow || narrow->holds(value));
+      if (fits) copy.add(line, index, sorted.converted(precision, line, index, value));
+    });
+  }
+  if (!fits) return sparse_scratch_copy(file, block, major, room, precision);
   copy.finish(block.along(major).size());
   return std::make_shared<CompressedFile>(
       MatrixInfo{.name = file.info().name, .shape = block.shape(), .major = major},
-      Arrays{array_in<T>(std::move(copy.values)), array_in<Index>(std::move(copy.offsets)),
+      Arrays{array_in<T>(std::move(copy.values), narrow), array_in<Index>(std::move(copy.offsets)),
              array_in<SparseIndex>(std::move(copy.indices))});
 }
 
@@ -180,7 +207,7 @@ std::shared_ptr<BatchSource<T>> stream_block(const FilePointer& file, Block bloc
     return std::make_shared<FileSource<T>>(file, Block::whole(info.shape));
   }
   return std::make_shared<FileSource<T>>(
-      info.sparse ? sparse_scratch_copy(*file, block, major, room, precision)
+      info.sparse ? sparse_scratch_copy(*file, block, major, room, precision, info.narrow)
                   : dense_scratch_copy(*file, block, room, precision),
       block);
 }

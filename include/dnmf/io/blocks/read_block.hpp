@@ -7,20 +7,20 @@
 
 namespace dnmf::detail {
 
-/// Reads straight into `out`, whose lines lie as the file's do.
-template <Scalar T>
-void read_packed(const MatrixFile& file, Block block, DenseView<T> out) {
-  const Array& values = file.arrays()->values;
+/// Visits the unbroken runs of a packed file's numbers that make up a block, on several threads:
+/// visit(the numbers, the block that they are).
+inline void for_each_run(const MatrixFile& file, Block block,
+                         FunctionRef<void(Range, Block)> visit) {
   const Axis major = file.info().major;
   const Index width = file.shape().along(other(major));
   const Index wanted = block.along(other(major)).size();
   const Shape tile = strip_shape(major, wanted, 256_KiB);
-  for_each_tile(block, major, tile, values.threads(), [&](int, Block where) {
+  for_each_tile(block, major, tile, file.arrays()->values.threads(), [&](int, Block where) {
     const Range lines = where.along(major);
     const Range across = where.along(other(major));
     for_each_piece(lines, wanted == width ? lines.size() : 1, [&](Range run) {
-      values.read({run.begin * width + across.begin, (run.end - 1) * width + across.end},
-                  out.slice(Block::oriented(major, run, across).within(block)).data);
+      visit({run.begin * width + across.begin, (run.end - 1) * width + across.end},
+            Block::oriented(major, run, across));
     });
   });
 }
@@ -40,6 +40,38 @@ bool reads_packed(const MatrixFile& file, Block block) {
          (skipped == 0 || skipped * file.arrays()->values.type.bytes > 2_KiB);
 }
 
+/// Covers a block of a dense file, or of several. Where numbers can go straight to their place in a
+/// gapless copy of it, this calls read_run(a file, its numbers, their place), and elsewhere
+/// take_tile(place, values). Threads may call both at once.
+template <Scalar T>
+void read_dense_parts(MatrixFile& file, Block block,
+                      FunctionRef<void(MatrixFile&, Range, Block)> read_run,
+                      TileVisitor take_tile) {
+  if (block.empty()) return;
+  const auto read_part = [&](MatrixFile& part, Block stored, Block where) {
+    const auto place_of = [&](Block some) {
+      return Block{some.rows.shifted(where.rows.begin - stored.rows.begin),
+                   some.cols.shifted(where.cols.begin - stored.cols.begin)};
+    };
+    const Axis major = file.info().major;
+    // Numbers that pass unseen can't show a PrecisionGuard that the tiny ones of another file are
+    // not all.
+    const bool may_pass_unseen = &part == &file || file.info().single || std::same_as<T, double>;
+    const bool is_gapless =
+        part.info().major == major && where.along(other(major)) == block.along(other(major));
+    if (is_gapless && may_pass_unseen && reads_packed<T>(part, stored)) {
+      return for_each_run(
+          part, stored, [&](Range values, Block some) { read_run(part, values, place_of(some)); });
+    }
+    part.scan_tiles(
+        stored, [&](Block some, DenseView<const double> tile) { take_tile(place_of(some), tile); });
+  };
+  const bool has_parts = file.for_each_part(
+      block,
+      [&](const FilePointer& part, Block stored, Block where) { read_part(*part, stored, where); });
+  if (!has_parts) read_part(file, block, block);
+}
+
 /// out ← a block of any file. `out` is gapless, with lines along the file's major axis.
 template <Scalar T>
 void read_dense_block(MatrixFile& file, Block block, DenseView<T> out,
@@ -54,26 +86,12 @@ void read_dense_block(MatrixFile& file, Block block, DenseView<T> out,
       }
     });
   }
-  const auto read_part = [&](MatrixFile& part, Block stored, Block where) {
-    const Axis major = file.info().major;
-    // Numbers that pass unseen can't show `precision` that the tiny ones of another file are not
-    // all.
-    const bool may_pass_unseen = &part == &file || file.info().single || std::same_as<T, double>;
-    const bool is_gapless =
-        part.info().major == major && where.along(other(major)) == block.along(other(major));
-    if (is_gapless && may_pass_unseen && reads_packed<T>(part, stored)) {
-      return read_packed(part, stored, out.slice(where.within(block)));
-    }
-    part.scan_tiles(stored, [&](Block some, DenseView<const double> tile) {
-      const Block place{some.rows.shifted(where.rows.begin - stored.rows.begin),
-                        some.cols.shifted(where.cols.begin - stored.cols.begin)};
-      precision.copy(place, tile, out.slice(place.within(block)));
-    });
+  const auto read_run = [&](MatrixFile& part, Range values, Block place) {
+    part.arrays()->values.read(values, out.slice(place.within(block)).data);
   };
-  const bool has_parts = file.for_each_part(
-      block,
-      [&](const FilePointer& part, Block stored, Block where) { read_part(*part, stored, where); });
-  if (!has_parts) read_part(file, block, block);
+  read_dense_parts<T>(file, block, read_run, [&](Block place, DenseView<const double> tile) {
+    precision.copy(place, tile, out.slice(place.within(block)));
+  });
 }
 
 /// Whether the indices of some lines are in range and rise. It compares all neighbours at once,
@@ -114,24 +132,27 @@ bool read_values(const Array& values, Range range, T* to, PrecisionGuard<T>& pre
   return fits;
 }
 
-/// Whole lines of a compressed file, read straight into the slot. Nothing, if the block is not
-/// such lines, or they need sorting, or hold an error that the slower way will name.
+/// Reads whole lines of a compressed file into make_room(entries). The values are left to
+/// read_some(their range in the file, the entry that they begin at), which tells whether they fit.
+/// False, if the block is not such lines, or they need sorting, or hold an error that the slower
+/// way will name.
 template <Scalar T>
-std::optional<SparseView<T>> read_compressed(const MatrixFile& file, Block block, Axis major,
-                                             BatchSlot<T>& slot, PrecisionGuard<T>& precision) {
+bool read_whole_lines(const MatrixFile& file, Block block, Axis major,
+                      FunctionRef<SparseArrays<T>(Index)> make_room,
+                      FunctionRef<bool(Range, Index)> read_some) {
   const Arrays* arrays = file.arrays();
   if (!file.info().sparse || arrays == nullptr || file.info().major != major || block.empty() ||
       block.along(other(major)).size() != file.shape().along(other(major))) {
-    return {};
+    return false;
   }
   const Range lines = block.along(major);
   const Range stored = stored_range(file, lines);
-  if (stored.size() > block.shape().size()) return {};
-  const SparseArrays<T> out = slot.sparse(block.shape(), stored.size(), major);
+  if (stored.size() > block.shape().size()) return false;
+  const SparseArrays<T> out = make_room(stored.size());
   arrays->offsets.read({lines.begin, lines.end + 1}, out.offsets);
   if (!std::is_sorted(out.offsets, out.offsets + lines.size() + 1) ||
       Range{out.offsets[0], out.offsets[lines.size()]} != stored) {
-    return {};
+    return false;
   }
   for (Index line = 0; line <= lines.size(); ++line) out.offsets[line] -= stored.begin;
 
@@ -146,8 +167,7 @@ std::optional<SparseView<T>> read_compressed(const MatrixFile& file, Block block
       const Range range = Range{first, out.offsets[some.end]}.shifted(stored.begin);
       if (indices) arrays->indices.read(range, out.indices + first);
       if (indices && !indices_are_sound(out, some)) sound = false;
-      if (values && !read_values(arrays->values, range, out.values + first, precision))
-        sound = false;
+      if (values && !read_some(range, first)) sound = false;
     }
   };
   const Range all{0, std::ssize(pieces) - 1};
@@ -157,7 +177,22 @@ std::optional<SparseView<T>> read_compressed(const MatrixFile& file, Block block
     share_out(default_threads(), 2,
               [&](int, Range mine) { read_pieces(all, mine.contains(0), mine.contains(1)); });
   }
-  return sound ? std::optional{out.view()} : std::nullopt;
+  return sound;
+}
+
+/// Whole lines of a compressed file, read straight into the slot; or nothing, as above.
+template <Scalar T>
+std::optional<SparseView<T>> read_compressed(const MatrixFile& file, Block block, Axis major,
+                                             BatchSlot<T>& slot, PrecisionGuard<T>& precision) {
+  SparseArrays<T> out;
+  const auto make_room = [&](Index entries) {
+    return out = slot.sparse(block.shape(), entries, major);
+  };
+  const auto read = [&](Range values, Index first) {
+    return read_values(file.arrays()->values, values, out.values + first, precision);
+  };
+  if (!read_whole_lines<T>(file, block, major, make_room, read)) return {};
+  return out.view();
 }
 
 /// Fills a slot with a block's entries.

@@ -31,6 +31,12 @@ class OwnRowsSource final : public BatchSource<T> {
     if (const auto* sparse = std::get_if<SparseView<T>>(&batch)) check_structure(*sparse);
     return batch;
   }
+  NarrowType narrow_type() const override { return source_->narrow_type(); }
+  StoredBatch<T> read_stored(Block block, BatchSlot<T>& slot) override {
+    const StoredBatch<T> stored = source_->read_stored(block.within(mine_), slot);
+    if (stored.sparse()) check_structure(*stored.sparse(), stored.narrow);
+    return stored;
+  }
 
  private:
   std::shared_ptr<BatchSource<T>> source_;
@@ -83,13 +89,13 @@ class LabelledMatrix {
   LabelledMatrix(const DistMatrix<Local, P>& matrix, LabelSource rows = {}, LabelSource cols = {})
       : state_(std::make_shared<const State>(State{AnyMatrix<typename Local::value_type>{matrix},
                                                    std::move(rows), std::move(cols)})) {}
-  template <Element T>
+  template <StoredElement T>
   LabelledMatrix(DenseView<T> whole, LabelSource rows = {}, LabelSource cols = {})
       : LabelledMatrix(wrap(SelfCommunicator{}, whole), std::move(rows), std::move(cols)) {}
-  template <Scalar T>
+  template <StoredElement T>
   LabelledMatrix(SparseView<T> whole, LabelSource rows = {}, LabelSource cols = {})
       : LabelledMatrix(wrap(SelfCommunicator{}, whole), std::move(rows), std::move(cols)) {}
-  template <Scalar T, std::integral Offset, std::integral Position>
+  template <StoredElement T, std::integral Offset, std::integral Position>
   LabelledMatrix(const CompressedView<T, Offset, Position>& whole, LabelSource rows = {},
                  LabelSource cols = {})
       : LabelledMatrix(wrap(SelfCommunicator{}, whole), std::move(rows), std::move(cols)) {}

@@ -41,33 +41,68 @@ class ConvertedSource final : public BatchSource<T> {
     BatchSlot<From> room;
     const auto in = std::get<SparseView<From>>(reader_.read(block, room));
     const auto out = slot.sparse(in.shape(), in.entries(), in.compressed);
-    const Index first = in.offsets[0];
-    for (Index line = 0; line <= in.lines(); ++line) out.offsets[line] = in.offsets[line] - first;
-    std::copy_n(in.indices + first, in.entries(), out.indices);
-    std::copy_n(in.values + first, in.entries(), out.values);
+    std::copy_n(in.values + copy_pattern(in, out), in.entries(), out.values);
     return out.view();
+  }
+
+  NarrowType narrow_type() const override { return reader_.narrow_type(); }
+  StoredBatch<T> read_stored(Block block, BatchSlot<T>& slot) override {
+    const bool cuts_lines =
+        is_sparse() && block.along(other(major())) != reader_.block().along(other(major()));
+    if (!narrow_type() || cuts_lines || block.empty()) return read(block, slot);
+    BatchSlot<From> same_room{slot.storage()};
+    const StoredBatch<From> stored = reader_.read_stored(block, same_room);
+    slot = BatchSlot<T>{same_room.storage()};
+    return stored.narrow ? stored.template widening_to<T>() : read(block, slot);
   }
 
  private:
   BlockReader<From> reader_;
 };
 
-/// Collective. A streamed matrix, read into memory in the same layout.
+/// Whether a block is narrow integers in memory.
+template <Scalar T>
+bool is_held_narrow(const BlockReader<T>& reader) {
+  return reader.narrow_type() && !reader.streamed();
+}
+
+/// A block of what `a` holds as narrow integers, for fits in T. It keeps `a` alive, and shares its
+/// memory unless it cuts sparse lines short.
+template <Scalar T, Scalar From>
+AnyBlock<T> narrow_part(const AnyMatrix<From>& a, Block block) {
+  BatchSlot<From> unused;
+  const StoredBatch<T> all =
+      BlockReader<From>{a}.read_stored(a.block(), unused).template widening_to<T>();
+  BatchSlot<T> slot;
+  const StoredBatch<T> part = NarrowSource<T>{all, a.block(), {}}.read_stored(block, slot);
+  if (!part.narrow) return held_block(part, block, slot.storage());
+  return held_block(part, block, {{std::make_shared<AnyBlock<From>>(a.local()), nullptr}, 0});
+}
+
+/// A matrix in the precision T. Nothing is copied.
+template <Scalar T, Scalar From>
+AnyMatrix<T> in_precision(const AnyMatrix<From>& a) {
+  if (is_held_narrow(BlockReader<From>{a}))
+    return {a.comm(), a.layout(), narrow_part<T>(a, a.block())};
+  return {a.comm(), a.layout(), StreamedBlock<T>{std::make_shared<ConvertedSource<T, From>>(a)}};
+}
+
+/// Collective. A streamed matrix, read into memory in the same layout. Narrow integers stay so.
 template <Scalar T>
 AnyMatrix<T> held(const AnyMatrix<T>& a) {
   const auto read = [&]() -> AnyBlock<T> {
     BlockReader<T> reader{a};
-    if (!reader.is_sparse() || a.block().empty()) {
+    if ((!reader.is_sparse() && !reader.narrow_type()) || a.block().empty()) {
       DenseBlock<T> block{a.block().shape(), reader.major()};
       copy_block(reader, a.block(), block.mutable_view());
       return block;
     }
     BatchSlot<T> slot;
-    const auto view = std::get<SparseView<T>>(reader.read(a.block(), slot));
+    const StoredBatch<T> whole = reader.read_stored(a.block(), slot);
     // The source may have given a view of its own memory, so the block keeps the source alive too.
     const auto owners =
         std::make_shared<std::pair<Storage, AnyBlock<T>>>(slot.storage(), a.local());
-    return SparseBlock<T>{view, {{owners, slot.storage().data()}, slot.storage().bytes()}};
+    return held_block(whole, a.block(), {{owners, slot.storage().data()}, slot.storage().bytes()});
   };
   return {a.comm(), a.layout(), together(a.comm(), read)};
 }

@@ -83,8 +83,11 @@ DNMF_INLINE Holding choose_holding(const Settings& settings, Workload work, Inde
   if (work.sparse && settings.text("batching") == "orthogonal" && !one_axis)
     work.major = other(held.axis);
 
-  const double bytes = Extents{work, held}.whole_bytes();
-  const double while_reading = work.sparse ? 3 * bytes : bytes;  // entries may need sorting
+  const Extents sizes{work, held};
+  const double bytes = sizes.stored_bytes();
+  // Sparse entries may need sorting, which leaves them scalars at first.
+  const double while_reading =
+      work.sparse ? bytes + std::max(2 * bytes, sizes.whole_bytes()) : bytes;
   work.streamed = std::max(while_reading, bytes + held.host_bytes) > cap;
   const Index matrix_bytes = work.streamed ? 0 : static_cast<Index>(bytes);
   return {work, matrix_bytes, cap - matrix_bytes};
