@@ -330,7 +330,7 @@ TEST_CASE("triplets of bare numbers are noticed, and faults in triplets are name
     CHECK_THAT(refusal(put(path, text(first, "a,x,1\nb,x,2\n")), triplets),
                Contains("line 2, column 3"));
   }
-  CHECK_THAT(refusal(put(path, "a,1\nb,2\n"), triplets), Contains("needs three"));
+  CHECK_THAT(refusal(put(path, "1\n2\n"), triplets), Contains("needs three"));
 }
 
 TEST_CASE("a point that may set off thousands is refused, until the decimal mark is given") {
@@ -341,4 +341,26 @@ TEST_CASE("a point that may set off thousands is refused, until the decimal mark
   CHECK(rows_of(path, {.decimal = '.'}) == Rows{{15, 2}, {0, 7}});
   CHECK(rows_of(put(path, "1.125,2\n3,4.375\n")) == Rows{{1.125, 2}, {3, 4.375}});
   CHECK(warnings_of(put(folder / "b.tsv", "id\ta\tb\nx\t15\t2.000\ny\t3\t7.250\n")).empty());
+}
+
+TEST_CASE("a list of edges is read as triplets of value 1, and never taken for a table") {
+  const Folder folder;
+  const std::string content =
+      GENERATE(as<std::string>{}, "# From\tTo\n1\t2\n1\t3\n1\t4\n2\t3\n2\t4\n3\t4\n",
+               "source,target\n2,4\n1,2\n3,4\n1,3\n2,3\n1,4\n", "a b\na c\na d\nb c\nb d\nc d\n",
+               "node1;node2\nn 1;n 2\nn 1;n 3\nn 1;n 4\nn 2;n 3\nn 2;n 4\nn 3;n 4\n",
+               "user,item\nann,2\nann,3\nann,4\nbob,3\nbob,4\ncy,4\n");
+  CAPTURE(content);
+  const Path path = put(folder / "a.txt", content);
+  CHECK(rows_of(path, {.triplets = true}) == Rows{{1, 1, 1}, {0, 1, 1}, {0, 0, 1}});
+  CHECK_THAT(refusal(path), Contains("a list of") && Contains("`triplets`"));
+}
+
+TEST_CASE("a list of edges is refused if its first line is in doubt, or a line has other cells") {
+  const Folder folder;
+  const ReadOptions edges{.triplets = true};
+  CHECK_THAT(refusal(put(folder / "a.csv", "ann,tea\nbob,jam\ncy,jam\n"), edges),
+             Contains("`header=no`"));
+  CHECK_THAT(refusal(put(folder / "b.csv", "1,2\n1,3\n2,3,7\n3,4\n"), edges), Contains("line 3"));
+  CHECK_THAT(refusal(put(folder / "c.csv", "1,2\n1,3\n2\n3,4\n"), edges), Contains("line 3"));
 }

@@ -7,6 +7,14 @@
 
 namespace dnmf::detail {
 
+/// Whether a column's name is one that the ends of edges have, such as "source" or "node2".
+inline bool names_ids(std::string_view name) {
+  const std::string_view stem = name.substr(0, name.find_last_not_of("12") + 1);
+  const std::string words = words_of(stem);
+  const Meaning::Role role = meaning_of(stem).role;
+  return role == Meaning::Role::id || words == "target" || words.starts_with("node");
+}
+
 /// What lies above and to the left of a table's values.
 struct Margins {
   const SampleRow* header = nullptr;
@@ -25,9 +33,13 @@ class HeaderFinder {
     take_quoted_numbers_as_names();
     find_text_columns();
     labels_ = options.triplets ? 2 : options.label_columns.value_or(find_label_columns());
-    if (options.triplets && width_ < 3) {
-      refuse(name(), " has ", width_, " column(s), and ", option("triplets"),
-             " needs three: a row ID, a column ID and a value");
+    if (options.triplets && width_ < 2) {
+      refuse(name(), " has one column, and ", option("triplets"),
+             " needs three: a row ID, a column ID and a value; or two, for a list of edges");
+    }
+    if (options.triplets && width_ == 2) {
+      find_header_of_edges();
+      return;
     }
     if (labels_ < 0 || labels_ >= width_) {
       refuse(name(), " has ", width_, " columns, so ", labels_, " of them can't be labels: check ",
@@ -274,6 +286,38 @@ class HeaderFinder {
                            option("header", "no"), " if they are data, or ",
                            option("header", "yes"), " if not"));
     }
+  }
+
+  /// Whether the first of some pairs of IDs names the columns. Throws if nothing tells.
+  bool edges_have_header() const {
+    const Row& first = rows_[0];
+    const SampleRows below = rows_from(1);
+    if (first.count(number) > 0 || below.empty()) return false;
+    const auto is_an_id = [&](Index cell) {
+      const std::string_view word = first.cell(cell).content;
+      return std::ranges::any_of(below, [&](const Row& row) {
+        return row.cell(0).content == word || row.cell(1).content == word;
+      });
+    };
+    if (is_an_id(0) || is_an_id(1)) return false;
+    if (below[0].count(number) > 0 ||
+        (names_ids(first.cell(0).content) && names_ids(first.cell(1).content)))
+      return true;
+    const auto is_like_next = [&](Index cell) {
+      return are_numbered_alike(first.cell(cell).content, below[0].cell(cell).content);
+    };
+    if (is_like_next(0) && is_like_next(1)) return false;
+    throw TextFault(first.offset, text(": it may be an edge, or the names of the columns: give ",
+                                       option("header", "no"), " if it is an edge, or ",
+                                       option("header", "yes"), " if not"));
+  }
+
+  void find_header_of_edges() {
+    const bool has_header = options_.header ? *options_.header : edges_have_header();
+    if (has_header && rows_.size() == 1) refuse(name(), " has a header and no rows");
+    found_.rows = rows_from(has_header ? 1 : 0);
+    layout_.data_offset = has_header ? rows_[0].end() : text_.start;
+    if (has_header) take_header(0, 1);
   }
 
   /// Whether a first row of numbers is so unlike the others that it can't be taken for data.

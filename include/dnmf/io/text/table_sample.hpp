@@ -84,6 +84,7 @@ class TableSample {
     layout.delimiter = options.delimiter != 0 ? options.delimiter : find_delimiter();
     rows = split(layout.delimiter);
     find_width();
+    if (layout.width == 0) find_pairs_of_words();
     rows = split(layout.delimiter, layout.width);
     // A delimiter at the end of every line makes no column.
     for (; layout.width > 1 && is_empty_column(layout.width - 1); --layout.width) {
@@ -168,6 +169,23 @@ class TableSample {
     return balance >= 0 ? score : std::pair<Index, Index>{};
   }
 
+  bool parts_into_pairs(char delimiter) const {
+    return std::ranges::all_of(split(delimiter),
+                               [](const SampleRow& row) { return row.size() == 2; });
+  }
+
+  /// Blanks find numbers within the names of edges such as "user 1,item 2". Another delimiter wins
+  /// if it makes pairs of all lines, and is a tab or the only one to make rows of one length.
+  char delimiter_within_names() const {
+    const auto blanks = split(' ');
+    const bool is_ragged = std::ranges::any_of(
+        blanks, [&](const SampleRow& row) { return row.size() != blanks[0].size(); });
+    for (const char delimiter : {'\t', ';', ',', '|'}) {
+      if ((delimiter == '\t' || is_ragged) && parts_into_pairs(delimiter)) return delimiter;
+    }
+    return ' ';
+  }
+
   char find_delimiter() const {
     char best = ' ';
     std::pair<Index, Index> best_score;
@@ -176,6 +194,7 @@ class TableSample {
       const auto score = score_of(split(delimiter));
       if (score > best_score) std::tie(best, best_score) = std::pair{delimiter, score};
     }
+    if (best == ' ' && options_.triplets) return delimiter_within_names();
     if (best != ',' && best != '\t') return best;
     // Blanks win where they make numbers of everything: "1,5 2,5", or tabs mixed with spaces.
     const auto blanks = split(' ');
@@ -193,9 +212,21 @@ class TableSample {
     for (const auto& [length, count] : lengths) {
       if (count >= most) std::tie(layout.width, most) = std::pair{length, count};
     }
-    if (layout.width == 0) {
-      refuse(text_.bytes->name(), rows.empty() ? " is empty" : " holds no table of numbers");
+  }
+
+  /// A text with no numbers can only be a list of edges between named nodes.
+  void find_pairs_of_words() {
+    const std::string& name = text_.bytes->name();
+    if (rows.empty()) refuse(name, " is empty");
+    for (const char delimiter : {'\t', ';', ',', '|', ' '}) {
+      if (options_.delimiter != 0 && delimiter != options_.delimiter) continue;
+      if (!parts_into_pairs(delimiter)) continue;
+      layout.delimiter = delimiter;
+      layout.width = 2;
+      if (options_.triplets) return;
     }
+    refuse(name, " holds no table of numbers",
+           layout.width == 2 ? ": if it is a list of edges, give " + option("triplets") : "");
   }
 
   const Text& text_;

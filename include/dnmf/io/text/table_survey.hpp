@@ -54,6 +54,8 @@ class TableSurvey {
     std::optional<TextFault> fault{};  ///< what is wrong with them, if they are rows after all
   };
 
+  bool is_edge_list() const { return options_.triplets && layout.width == 2; }
+
   void find_layout() {
     TableSample sample{text_, options_};
     const HeaderFinder finder{text_, options_, sample};
@@ -67,6 +69,7 @@ class TableSurvey {
              layout.width, " columns: give ", option("triplets"), " if it is a list, or ",
              option("label_columns", margins.label_columns), " if not");
     }
+    if (!options_.triplets && !options_.label_columns) check_for_edges(margins);
     const ColumnSorter sorter{text_, options_, margins, layout};
     watched_ = sorter.to_watch;
     is_of_features = sorter.is_of_features() && !options_.triplets;
@@ -80,6 +83,16 @@ class TableSurvey {
     if (!layout.label_cells.empty() && !options_.triplets) {
       layout.dropped_rows.insert(options_.drop_rows.begin(), options_.drop_rows.end());
     }
+  }
+
+  void check_for_edges(const Margins& margins) {
+    const EdgeSigns signs = signs_of_edges(margins, layout.width);
+    if (signs == EdgeSigns::none) return;
+    const std::string doubt =
+        text("may be a list of edges, or a table of 2 columns: give ", option("triplets"),
+             " if it is a list, or ", option("label_columns", margins.label_columns), " if not");
+    if (signs == EdgeSigns::plain) refuse(text_.bytes->name(), " ", doubt);
+    warnings.push_back("it " + doubt);
   }
 
   void find_sections() {
@@ -126,7 +139,8 @@ class TableSurvey {
   /// Whether a record is several words and no value, as a note under a table is. One that could be
   /// a label with unknown values must stand apart from the rows.
   bool is_prose(std::string_view record, bool stands_apart) const {
-    if (rows_ == 0 || is_digit(record[0]) || record.find(' ') == std::string_view::npos)
+    if (is_edge_list() || rows_ == 0 || is_digit(record[0]) ||
+        record.find(' ') == std::string_view::npos)
       return false;
     Index count = 0;
     for (CellReader cells{record, layout.delimiter}; !cells.done(); ++count) {
@@ -189,7 +203,8 @@ class TableSurvey {
              (column.reason == Reason::no_values && options_.missing);
     });
     layout.list_other_cells();
-    if (layout.columns() == 0) refuse(text_.bytes->name(), " has no column of numbers left");
+    if (layout.columns() == 0 && !(is_edge_list() && layout.label_cells.size() == 2))
+      refuse(text_.bytes->name(), " has no column of numbers left");
   }
 
   void describe_columns() {

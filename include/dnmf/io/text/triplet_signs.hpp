@@ -1,4 +1,5 @@
-// Tells a list of row ID, column ID and value from a table of three or four columns.
+// Tells a list of row ID, column ID and value from a table of three or four columns, and a list of
+// edges from a table of two.
 #pragma once
 
 #include <dnmf/io/text/header_finder.hpp>
@@ -84,6 +85,42 @@ inline bool looks_like_triplets(const Margins& margins, Index first, Index width
   if (has_names || repeats > 0 || count < 20) return false;
   return !are_whole(numbers_down(rows, first + 2)) ||
          10 * count_distinct(rows, first + 2) < std::min(row_ids, col_ids);
+}
+
+enum class EdgeSigns { none, some, plain };
+
+/// Whether a table of two columns looks like a list of edges: both hold IDs, which come again,
+/// though hardly a pair of them does.
+inline EdgeSigns signs_of_edges(const Margins& margins, Index width) {
+  const SampleRows rows = margins.rows;
+  const Index count = std::ssize(rows);
+  const auto may_be_id = [&](Index cell) {
+    return margins.is_text[cell] || are_whole(numbers_down(rows, cell));
+  };
+  if (width != 2 || count < 3 || !may_be_id(0) || !may_be_id(1)) return EdgeSigns::none;
+  const bool has_names = margins.header != nullptr && margins.header->size() >= width;
+  const bool ids_recur = std::min(count_distinct(rows, 0), count_distinct(rows, 1)) < count;
+  if (has_names && ids_recur && names_ids(margins.header->cell(0).content) &&
+      names_ids(margins.header->cell(1).content)) {
+    return EdgeSigns::plain;
+  }
+  std::set<std::pair<std::string_view, std::string_view>> pairs;
+  for (const SampleRow& row : rows) pairs.emplace(row.cell(0).content, row.cell(1).content);
+  const Index repeats = count - std::ssize(pairs);
+  // Labels that never come again name the rows of a table.
+  const bool has_labels = (margins.is_text[0] && count_distinct(rows, 0) == count) ||
+                          (margins.is_text[1] && count_distinct(rows, 1) == count) ||
+                          are_evenly_spaced(numbers_down(rows, 0));
+  if (20 * repeats > count || (has_names && has_labels)) return EdgeSigns::none;
+  // Two columns of counts would make the same pair about this often by chance.
+  const double expected = 0.5 * static_cast<double>(count) * static_cast<double>(count - 1) *
+                          chance_of_equals(rows, 0) * chance_of_equals(rows, 1);
+  if (is_sorted_by(rows, 0, 1) || is_sorted_by(rows, 1, 0) ||
+      expected >= 6 + 10 * static_cast<double>(repeats)) {
+    return EdgeSigns::plain;
+  }
+  const bool is_labelled = has_labels && (margins.is_text[0] || margins.is_text[1]);
+  return count >= 10 && !is_labelled ? EdgeSigns::some : EdgeSigns::none;
 }
 
 }  // namespace dnmf::detail

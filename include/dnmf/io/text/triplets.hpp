@@ -1,4 +1,5 @@
-// A table whose rows are a row ID, a column ID and a value, as a sparse matrix.
+// A table whose rows are a row ID, a column ID and a value, as a sparse matrix. A list of edges has
+// only the IDs, and each of its values is 1.
 #pragma once
 
 #include <dnmf/io/text/table.hpp>
@@ -86,7 +87,9 @@ class TripletFile final : public MatrixFile {
       std::vector<double> value;
     };
     std::vector<Piece> pieces(default_threads());
-    const Range cells = table_->cells_of({0, 1});
+    const bool has_values = table_->shape().cols > 0;
+    // With no cell to parse, a row is still checked for cells beyond its two.
+    const Range cells = has_values ? table_->cells_of({0, 1}) : Range{2, 2};
     const auto parse = [&](int thread, std::string_view record, Index offset) {
       const IdPair ids = ids_of(record, offset, table_->layout());
       const auto row = (*indexes_)[0].find(ids[0]);
@@ -96,7 +99,7 @@ class TripletFile final : public MatrixFile {
       Piece& piece = pieces[thread];
       piece.value.clear();
       table_->parse_row(record, offset, cells, piece.value);
-      piece.entries.push_back({*row, *col, piece.value[0]});
+      piece.entries.push_back({*row, *col, has_values ? piece.value[0] : 1});
     };
     table_->scan(
         {0, info().entries}, parse, [](int, Range) {},
@@ -162,6 +165,7 @@ inline FilePointer open_triplets(const std::shared_ptr<Table>& table, MatrixInfo
   info.entries = table->shape().rows;
   describe_triplets(indexes, info);
   info.notes.emplace_back("IDs are put in order, and the values of a repeated pair are summed");
+  if (table->shape().cols == 0) info.notes.emplace_back("it is a list of edges, each of value 1");
   if (const auto& ids = repeats.repeat) {
     info.repeated_pair = excerpts({(*ids)[0], (*ids)[1]});
     info.warnings.push_back(
