@@ -8,8 +8,10 @@ namespace test::models {
 
 /// A value for each setting of `fit` that shapes a model, as far as its row tells how to make one.
 std::vector<Settings> ingredients(const LabelledMatrix& weights) {
-  const std::map<std::string, std::vector<Settings::Value>> spelt{
-      {"loss", {"kl", "1.5"}}, {"prepare", {"total=20,scale"}}, {"weights", {weights}}};
+  const std::map<std::string, std::vector<Settings::Value>> spelt{{"loss", {"kl", "1.5"}},
+                                                                  {"prepare", {"total=20,scale"}},
+                                                                  {"robust", {2}},
+                                                                  {"weights", {weights}}};
   // These say how far to go or by which steps, and a fit that stops early promises nothing.
   const std::set<std::string> not_of_the_model{"tolerance", "solver", "start", "precision",
                                                "match"};

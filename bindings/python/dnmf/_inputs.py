@@ -73,6 +73,7 @@ def input_of(x: Matrix, name: str, memory: int = 0, unstored: Unstored = "in dou
         raise ValueError(f"{name} must have two dimensions, but its shape is {tuple(x.shape)}")
     if is_sparse(x):
         return Input("sparse", _compressed(x, name))
+    _refuse_foreign_sparse(x, name)
     if hasattr(x, "__dlpack_device__") and not isinstance(x, np.ndarray):
         x = x.detach() if hasattr(x, "detach") else x  # PyTorch shares nothing that has a gradient
         if x.__dlpack_device__()[0] == _DLPACK_CUDA:
@@ -86,6 +87,20 @@ def input_of(x: Matrix, name: str, memory: int = 0, unstored: Unstored = "in dou
         if _is_usable_in_place(x):
             return Input("dense", x)
     return Input("streamed", Source(x, name, memory))
+
+
+def _refuse_foreign_sparse(x: Any, name: str) -> None:
+    """DLPack has no sparse arrays, so those of CuPy and PyTorch can't be shared."""
+    if any(kind.__module__.startswith("cupyx.scipy.sparse") for kind in type(x).__mro__):
+        library, remedy = "CuPy", f"{name}.get()"
+    elif str(getattr(x, "layout", "")).startswith("torch.sparse"):
+        library, remedy = "PyTorch", "a scipy.sparse.csr_array of its indices and values"
+    else:
+        return
+    raise ValueError(
+        f"{name} is a sparse {library} array, which dnmf can't use in place: give {remedy}, and"
+        ' `device="cuda"` uploads it once'
+    )
 
 
 def _is_usable_in_place(x: Any) -> bool:

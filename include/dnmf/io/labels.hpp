@@ -20,7 +20,8 @@ inline void visit_labels(const LabelSource& source, Index count,
 
 /// Of a binary format, whose labels alone are text.
 inline void decode_labels(MatrixInfo& info, const std::string& encoding) {
-  for (LabelSource* source : {&info.rows.labels, &info.cols.labels}) {
+  for (LabelSource* source :
+       {&info.rows.labels, &info.cols.labels, &info.rows.groups, &info.cols.groups}) {
     if (!*source || encoding.empty()) continue;
     *source = [stored = *source,
                decoder = Decoder{"a label of " + info.name, encoding}](Range range) mutable {

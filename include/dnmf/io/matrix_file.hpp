@@ -20,6 +20,7 @@ struct AxisInfo {
   std::set<std::string> dropped{};  ///< the names of what the format has already left out
   /// The lines of numbers that it has left out as no data, by their positions among all of them.
   std::vector<Index> left_out{};
+  LabelSource groups{};  ///< that ReadOptions::groups names; may be empty
 };
 
 /// Whether the file says that these lines are features, as 10x does of its rows.

@@ -138,6 +138,11 @@ inline FilePointer open_upright(const AnyCommunicator& comm, const std::filesyst
     auto file = open_as_stored(one, options, vector_axis);
     check_options_apply(file->info(), options);
     vouch_for_labels(file->info_to_amend());
+    if (options.groups == "files") {
+      file->info_to_amend().rows.groups = file->info_to_amend().cols.groups = [one](Range lines) {
+        return std::vector<std::string>(lines.size(), one.string());
+      };
+    }
     return file;
   };
   const bool is_list = path.native().find('\n') != std::string::npos;

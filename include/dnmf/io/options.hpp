@@ -42,6 +42,7 @@ struct ReadOptions {
   std::vector<std::string> drop_columns{};  ///< likewise, the columns
   Index skip_lines = 0;                     ///< of a table: lines at its top that are no part of it
   /// Of a table: its first three columns are row ID, column ID and value. The IDs become labels.
+  /// With only two columns, each value is 1.
   bool triplets = false;
   /// Of an array: the axis, from 0, that gives the columns. The others give the rows, in C order.
   std::optional<Index> feature_axis{};
@@ -56,6 +57,9 @@ struct ReadOptions {
   /// there are, so {0, 1} stacks them by rows and {1, 0} by columns.
   Shape stack{0, 1};
   bool stack_by_position = false;  ///< of several files: whether to join them without their labels
+  /// Where the lines' groups are, if the file has that: a column of the table, which is then no
+  /// data, or of AnnData's obs. "files" makes each file a group.
+  std::string groups{};
 };
 
 /// Gives the labels of a range of rows or of columns. It is empty where there are none.

@@ -89,6 +89,7 @@ class SubsetFile final : public MatrixFile {
       const KeptLines& lines = axis == Axis::rows ? rows : cols;
       info.along(axis).labels = lines.without_dropped(info.along(axis).labels);
       info.along(axis).types = lines.without_dropped(info.along(axis).types);
+      info.along(axis).groups = lines.without_dropped(info.along(axis).groups);
     }
     return info;
   }

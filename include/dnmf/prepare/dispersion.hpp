@@ -1,7 +1,7 @@
 // The over-dispersed columns of a matrix of counts, by the rule of cNMF (Kotliar et al., 2019).
 #pragma once
 
-#include <dnmf/prepare/picks.hpp>
+#include <dnmf/prepare/groups.hpp>
 
 #include <cmath>
 #include <numeric>
@@ -70,9 +70,37 @@ inline std::vector<double> overdispersion(std::span<const double> means,
   return scores;
 }
 
-/// Ranking holds six numbers for each column. Throws if they are beyond the cap.
-inline void check_room_to_rank(Index columns, const ViewLimits& limits) {
-  const Index bytes = 6 * size_of<double> * columns;
+/// Each column's standing within the groups, which is higher for a better one. It comes from the
+/// geometric mean of its places in their orders of over-dispersion, each counting as its rows do.
+/// So a column that leads one group stays ahead of one that is middling in all.
+inline std::vector<double> standing_in_groups(const PerLine<double>& means,
+                                              const PerLine<double>& variances,
+                                              const RowGroups& groups) {
+  const Index n = means.size() / groups.count();
+  std::vector<double> standing(n), own_means(n), own_variances(n);
+  for (Index g = 0; g < groups.count(); ++g) {
+    const auto take = [&](Index j) {
+      own_means[j] = means[j * groups.count() + g];
+      own_variances[j] = variances[j * groups.count() + g];
+    };
+    for_each_evicting<1_KiB>({0, n}, take, means, variances);
+    const std::vector<double> scores = overdispersion(own_means, own_variances);
+    std::vector<double> sorted = scores;
+    std::ranges::sort(sorted);
+    for (Index j = 0; j < n; ++j) {
+      // Columns that differ only by rounding share the last of their places, in any layout.
+      const double least = scores[j] - 1e-9 * std::abs(scores[j]);
+      const auto place = sorted.end() - std::ranges::lower_bound(sorted, least);
+      standing[j] -= static_cast<double>(groups.sizes[g]) * std::log(static_cast<double>(place));
+    }
+  }
+  return standing;
+}
+
+/// Ranking holds six numbers for each column, or eight within groups. Throws if they are beyond the
+/// cap.
+inline void check_room_to_rank(Index columns, const RowGroups& groups, const ViewLimits& limits) {
+  const Index bytes = (groups.count() > 1 ? 8 : 6) * size_of<double> * columns;
   if (limits.memory == 0 || bytes <= std::max(limits.memory, 16_MiB)) return;
   refuse("the step 'variable' of `prepare` needs ", bytes_text(bytes), " to rank ", columns,
          " columns: raise `memory`, put min-rows before it, or use `transpose` if the columns are",
@@ -80,11 +108,14 @@ inline void check_room_to_rank(Index columns, const ViewLimits& limits) {
 }
 
 /// The `count` most over-dispersed columns, or all if there are no more, in their own order.
-inline Picks variable_columns(std::span<const double> means, std::span<const double> variances,
-                              Index count, const ViewLimits& limits) {
-  std::vector<Index> best = places_of_highest(overdispersion(means, variances), count);
+inline Picks variable_columns(const PerLine<double>& means, const PerLine<double>& variances,
+                              const RowGroups& groups, Index count, const ViewLimits& limits) {
+  const std::vector<double> scores = groups.count() > 1
+                                         ? standing_in_groups(means, variances, groups)
+                                         : overdispersion(means.values(), variances.values());
+  std::vector<Index> best = places_of_highest(scores, count);
   std::ranges::sort(best);
-  return {std::ssize(best), std::ssize(means), limits, [&](Index i) { return best[i]; }};
+  return {std::ssize(best), std::ssize(scores), limits, [&](Index i) { return best[i]; }};
 }
 
 }  // namespace dnmf::detail

@@ -1,7 +1,7 @@
 // The steps that prepare a matrix, as users write them, and what they learn from it.
 #pragma once
 
-#include <dnmf/prepare/picks.hpp>
+#include <dnmf/prepare/groups.hpp>
 
 #include <charconv>
 #include <cmath>
@@ -13,16 +13,23 @@ namespace dnmf::detail {
 /// Rows are samples, so what a step learns is of the columns, and holds for new rows too.
 struct PrepareStep {
   /// `shared` is no step that users write: it keeps the columns that another input has too.
-  enum class Kind { clip, min_rows, variable, total, log1p, tfidf, scale, shared };
-  static constexpr std::array<std::string_view, 8> names{"clip",  "min-rows", "variable", "total",
-                                                         "log1p", "tfidf",    "scale",    "shared"};
+  enum class Kind { clip, min_rows, max_rows, variable, total, log1p, tfidf, scale, shared };
+  static constexpr std::array<std::string_view, 9> names{
+      "clip", "min-rows", "max-rows", "variable", "total", "log1p", "tfidf", "scale", "shared"};
 
   Kind kind = Kind::clip;
   double amount = 0;
   Picks kept{};              ///< by a step that selects, of the columns that reach it
   PerLine<double> values{};  ///< for each of those columns: tfidf's weight, scale's divisor
+  /// Of `scale` within groups: each column's divisors in all groups, side by side. `values` then
+  /// has the pooled ones.
+  PerLine<double> group_values{};
 
-  bool selects() const { return is_counted() || kind == Kind::shared; }
+  bool selects() const { return is_counted() || kind == Kind::max_rows || kind == Kind::shared; }
+  bool changes_values() const { return !selects() && kind != Kind::clip; }
+  bool learns_by_group() const { return kind == Kind::variable || kind == Kind::scale; }
+  bool is_by_group() const { return group_values.size() > 0; }
+  Index groups() const { return group_values.size() / values.size(); }
   bool has_values() const { return kind == Kind::tfidf || kind == Kind::scale; }
   /// Whether an entry's result depends on the rest of its row.
   bool sizes_rows() const { return kind == Kind::total || kind == Kind::tfidf; }
@@ -42,8 +49,8 @@ struct PrepareStep {
     const std::string_view name = word.substr(0, word.find('='));
     const auto found = std::find(names.begin(), names.end() - 1, name);
     if (found == names.end() - 1) {
-      refuse("`prepare` has no step '", word, "': the steps are clip, min-rows=N, variable=N,",
-             " total=T, log1p, tfidf and scale, with commas between them");
+      refuse("`prepare` has no step '", word, "': the steps are clip, min-rows=N, max-rows=F,",
+             " variable=N, total=T, log1p, tfidf and scale, with commas between them");
     }
     PrepareStep step{static_cast<Kind>(found - names.begin())};
     if (!step.has_amount()) {
@@ -53,6 +60,10 @@ struct PrepareStep {
     const std::string_view number = word.substr(std::min(name.size() + 1, word.size()));
     const char *const begin = number.data(), *const end = begin + number.size();
     const bool is_number = std::from_chars(begin, end, step.amount).ptr == end;
+    if (step.kind == Kind::max_rows && !(is_number && step.amount > 0 && step.amount <= 1)) {
+      refuse("the step max-rows of `prepare` needs a share above 0 and at most 1, as in",
+             " max-rows=0.5, not '", word, "'");
+    }
     const bool suits = step.is_counted()
                            ? step.amount == std::floor(step.amount) && step.amount < 1e18
                            : step.amount >= 1e-30 && step.amount <= 1e30;
@@ -66,7 +77,7 @@ struct PrepareStep {
 
  private:
   bool is_counted() const { return kind == Kind::min_rows || kind == Kind::variable; }
-  bool has_amount() const { return is_counted() || kind == Kind::total; }
+  bool has_amount() const { return is_counted() || kind == Kind::max_rows || kind == Kind::total; }
 };
 
 /// The steps of a list such as "min-rows=3,tfidf", which may be empty.
@@ -87,6 +98,9 @@ inline std::vector<PrepareStep> parse_steps(std::string_view list) {
 struct Preparation {
   Index columns = 0;  ///< of that input
   std::vector<PrepareStep> steps{};
+  /// The groups that steps have divisors for. It is empty if those were files, which are always
+  /// taken as new, since a path may come to hold other rows.
+  std::vector<std::string> groups{};
 
   /// The input's columns that H has.
   Picks kept(const ViewLimits& limits) const {
@@ -113,6 +127,10 @@ inline std::vector<PrepareStep> restricted_steps(std::vector<PrepareStep> steps,
   for (PrepareStep& step : steps) {
     if (columns.is_all()) columns = Picks{step.selects() ? step.kept.size() : columns.size()};
     if (columns.is_all()) continue;
+    if (step.is_by_group()) {
+      step.group_values =
+          picked_by_group(step.group_values, step.groups(), columns, {0, columns.size()}, limits);
+    }
     if (step.has_values()) step.values = picked(step.values, columns, {0, columns.size()}, limits);
     if (!step.selects()) continue;
     const Picks theirs = step.kept;

@@ -15,6 +15,7 @@ struct Learning {
   bool single = false;         ///< whether the values were once rounded to float32
   /// Called for each batch, so that it may throw to interrupt. It must not communicate.
   std::function<void()> poll{};
+  RowGroups groups{};  ///< of the view's rows, within which deviations are taken
 };
 
 /// Collective. The processes that, with this one, hold each part of `axis` once.
@@ -47,6 +48,7 @@ void read_columns(MatrixView<T>& view, const Learning& how, Range cols, Axis axi
                                   });
       });
       per_row.evict();
+      how.groups.of_row.evict();
     });
   });
   view.end_measuring();
@@ -94,13 +96,21 @@ struct ColumnStatistics {
 
   PerLine<double> known;  ///< with `counts`: how many entries are, and how many of them are not 0
   PerLine<double> nonzero;
-  PerLine<double> divisors;  ///< the standard deviation, or 1 for a column that is constant
-  PerLine<double> means;     ///< with `dispersion`: once every row sums to a million
-  PerLine<double> variances;
+  /// The standard deviation, pooled over the groups; or 1 for a column that is constant in each.
+  PerLine<double> divisors;
   PerLine<double> stored;  ///< how many entries this process's block has, if it is sparse
+
+  // Below, each column has a value for each group, side by side.
+
+  PerLine<double> deviations;  ///< with `divisors` and groups; 0 where the column is constant
+  PerLine<double> means;       ///< with `dispersion`: once every row sums to a million
+  PerLine<double> variances;
 
   void select(const Picks& kept, const ViewLimits& limits) {
     if (kept.is_all()) return;
+    if (const Index groups = deviations.size() / kept.among(); groups > 0) {
+      deviations = picked_by_group(deviations, groups, kept, {0, kept.size()}, limits);
+    }
     for (PerLine<double>* list : {&known, &nonzero, &divisors, &stored}) {
       if (list->size() > 0) *list = picked(*list, kept, {0, kept.size()}, limits);
     }
@@ -108,7 +118,7 @@ struct ColumnStatistics {
   }
 };
 
-/// The running sums of a strip of this process's columns.
+/// The running sums of a strip of this process's columns, with each column's groups side by side.
 template <Scalar T>
 class ColumnSums {
  public:
@@ -116,15 +126,18 @@ class ColumnSums {
     return size_of<Counts> + size_of<linalg::LineSums> * (wanted.divisors + wanted.dispersion);
   }
 
-  ColumnSums(Range cols, ColumnStatistics::Wanted wanted)
+  ColumnSums(Range cols, Index groups, ColumnStatistics::Wanted wanted)
       : cols_(cols),
-        counts_(cols.size()),
-        plain_(wanted.divisors ? cols.size() : 0),
-        shares_(wanted.dispersion ? cols.size() : 0) {}
+        groups_(groups),
+        counts_(cols.size() * groups),
+        plain_(wanted.divisors ? counts_.size() : 0),
+        shares_(wanted.dispersion ? counts_.size() : 0) {}
 
   /// Collective. `row_factors` make each row sum to a million, if the dispersion is wanted.
   void read(MatrixView<T>& view, const Learning& how, const PerLine<double>& row_factors) {
-    read_columns(view, how, cols_, Axis::cols, row_factors, [&](Index i, Index j, T value) {
+    const Range rows = view.block().rows;
+    read_columns(view, how, cols_, Axis::cols, row_factors, [&](Index i, Index column, T value) {
+      const Index j = groups_ == 1 ? column : column * groups_ + how.groups.of_row[rows.begin + i];
       ++counts_[j].stored;
       if (std::isnan(value)) return;
       ++counts_[j].known;
@@ -132,8 +145,9 @@ class ColumnSums {
       if (!plain_.empty()) plain_[j].add(value);
       if (!shares_.empty()) shares_[j].add(value * row_factors[i]);
     });
-    for (Index j = 0; j < cols_.size() && !how.observed_only; ++j) {
-      const Index zeros = view.block().rows.size() - counts_[j].stored;
+    const std::vector<Index> sizes = how.groups.sizes_among(rows);
+    for (Index j = 0; j < std::ssize(counts_) && !how.observed_only; ++j) {
+      const Index zeros = sizes[j % groups_] - counts_[j].stored;
       counts_[j].known += zeros;
       if (zeros > 0 && !plain_.empty()) plain_[j].add(0, zeros);
       if (zeros > 0 && !shares_.empty()) shares_[j].add(0, zeros);
@@ -144,21 +158,29 @@ class ColumnSums {
   void write(const AnyCommunicator& holders, const Learning& how, const ColumnStatistics& all) {
     linalg::merge(holders, plain_);
     linalg::merge(holders, shares_);
-    const auto fill = [&](const PerLine<double>& list, FunctionRef<double(Index)> value) {
+    const auto fill = [&](const PerLine<double>& list, Index width, FunctionRef<double(Index)> of) {
       if (list.size() == 0) return std::span<double>{};
-      for (Index j = 0; j < cols_.size(); ++j) list[cols_.begin + j] = value(j);
-      return std::span<double>(list.data() + cols_.begin, cols_.size());
+      const std::span<double> mine(list.data() + cols_.begin * width, cols_.size() * width);
+      for (Index n = 0; n < std::ssize(mine); ++n) mine[n] = of(n);
+      list.evict();
+      return mine;
     };
-    fill(all.stored, [&](Index j) -> double { return counts_[j].stored; });
-    sum_in_place(holders, fill(all.known, [&](Index j) -> double { return counts_[j].known; }));
-    sum_in_place(holders, fill(all.nonzero, [&](Index j) -> double { return counts_[j].nonzero; }));
-    fill(all.divisors, [&](Index j) {
-      const double spread = how.single ? plain_[j].spread<float>() : plain_[j].spread<T>();
-      return std::isnormal(spread) ? spread : 1;
-    });
-    fill(all.means, [&](Index j) { return shares_[j].count > 0 ? shares_[j].mean() : 0; });
-    fill(all.variances, [&](Index j) { return shares_[j].count > 0 ? shares_[j].variance() : 0; });
-    for (const auto* list : {&all.stored, &all.known, &all.nonzero, &all.divisors}) list->evict();
+    const auto count = [&](const PerLine<double>& list, Index Counts::* kind) {
+      return fill(list, 1, [&](Index j) {
+        Index sum = 0;
+        for (Index g = 0; g < groups_; ++g) sum += counts_[j * groups_ + g].*kind;
+        return static_cast<double>(sum);
+      });
+    };
+    count(all.stored, &Counts::stored);
+    sum_in_place(holders, count(all.known, &Counts::known));
+    sum_in_place(holders, count(all.nonzero, &Counts::nonzero));
+    fill(all.divisors, 1, [&](Index j) { return divisor(j, how); });
+    fill(all.deviations, groups_, [&](Index n) { return deviation(n, how); });
+    fill(all.means, groups_, [&](Index n) { return shares_[n].count > 0 ? shares_[n].mean() : 0; });
+    fill(all.variances, groups_,
+         [&](Index n) { return shares_[n].count > 0 ? shares_[n].variance() : 0; });
+    for (const auto* list : {&all.known, &all.nonzero}) list->evict();
   }
 
  private:
@@ -168,7 +190,22 @@ class ColumnSums {
     Index nonzero = 0;
   };
 
+  double deviation(Index n, const Learning& how) const {
+    const double spread = how.single ? plain_[n].spread<float>() : plain_[n].spread<T>();
+    return std::isnormal(spread) ? spread : 0;
+  }
+
+  double divisor(Index j, const Learning& how) const {
+    double rows = 0, pooled = 0;
+    for (Index n = j * groups_; n < (j + 1) * groups_; ++n) rows += plain_[n].count;
+    for (Index n = j * groups_; n < (j + 1) * groups_ && rows > 0; ++n) {
+      pooled = std::hypot(pooled, deviation(n, how) * std::sqrt(plain_[n].count / rows));
+    }
+    return std::isnormal(pooled) ? pooled : 1;
+  }
+
   Range cols_;
+  Index groups_;
   std::vector<Counts> counts_;
   std::vector<linalg::LineSums> plain_;
   std::vector<linalg::LineSums> shares_;
@@ -185,31 +222,35 @@ ColumnStatistics column_statistics(MatrixView<T>& view, const Learning& how,
       wanted.dispersion ? row_factors(view, how, {.target = 1e6}) : PerLine<double>{};
   const Range mine = view.block().cols;
   const Index room = std::max(limits.list_bytes(), limits.memory / 4);
-  const Index strips = max_of(comm, mine.size() * ColumnSums<T>::column_bytes(wanted) / room + 1);
+  const Index groups = how.groups.count();
+  const Index strips =
+      max_of(comm, mine.size() * groups * ColumnSums<T>::column_bytes(wanted) / room + 1);
   if (strips > 1) finish_measuring(view, how);
 
   ColumnStatistics all = together(comm, [&] {
-    const auto list = [&](bool is_wanted) {
-      return PerLine<double>{is_wanted ? view.shape().cols : 0, limits};
+    const auto list = [&](bool is_wanted, Index width = 1) {
+      return PerLine<double>{is_wanted ? view.shape().cols * width : 0, limits};
     };
     return ColumnStatistics{.known = list(wanted.counts),
                             .nonzero = list(wanted.counts),
                             .divisors = list(wanted.divisors),
-                            .means = list(wanted.dispersion),
-                            .variances = list(wanted.dispersion),
-                            .stored = list(view.is_sparse())};
+                            .stored = list(view.is_sparse()),
+                            .deviations = list(wanted.divisors && !how.groups.empty(), groups),
+                            .means = list(wanted.dispersion, groups),
+                            .variances = list(wanted.dispersion, groups)};
   });
   const AnyCommunicator holders = parts_along(view, Axis::rows);
   for (Index strip = 0; strip < strips; ++strip) {
     const Range cols = even_part(mine.size(), strips, strip).shifted(mine.begin);
-    auto sums = together(comm, [&] { return ColumnSums<T>{cols, wanted}; });
+    auto sums = together(comm, [&] { return ColumnSums<T>{cols, groups, wanted}; });
     sums.read(view, how, shares);
     sums.write(holders, how, all);
   }
 
   // Every process must have the same bits, since each decides from them which columns stay.
   const AnyCommunicator others = parts_along(view, Axis::cols);
-  for (const auto* list : {&all.known, &all.nonzero, &all.divisors, &all.means, &all.variances}) {
+  for (const auto* list :
+       {&all.known, &all.nonzero, &all.divisors, &all.deviations, &all.means, &all.variances}) {
     for_each_piece({0, comm.size() > 1 ? list->size() : 0}, 64_KiB, [&](Range cols) {
       const std::span<double> values(list->data() + cols.begin, cols.size());
       sum_in_place(others, values);

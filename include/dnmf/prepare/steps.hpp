@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dnmf/matrix/lines.hpp>
-#include <dnmf/prepare/picks.hpp>
+#include <dnmf/prepare/groups.hpp>
 
 #include <cmath>
 
@@ -26,6 +26,16 @@ struct ScaleLines {
   PerLine<double> factors;  ///< of this process's lines
 };
 
+/// a ← a times the factor of its column in its row's group.
+struct ScaleWithinGroups {
+  Index groups = 1;
+  PerLine<std::int32_t> of_row;  ///< for all of the view's rows
+  PerLine<double> factors;       ///< of this process's columns, with the groups side by side
+};
+
+/// σ ← 1/σ², the weight of an entry with that uncertainty. A NaN gives 0, and a zero is refused.
+struct WeighByUncertainty {};
+
 /// A size that rows are to be given: a sum or a length, over the known entries.
 struct RowSize {
   enum class Norm { sum, length };
@@ -48,7 +58,8 @@ struct MeasureRows {
   PerLine<double> factors;  ///< of this process's rows
 };
 
-using ViewStep = std::variant<CheckEntries, ClipEntries, LogEntries, ScaleLines, MeasureRows>;
+using ViewStep = std::variant<CheckEntries, ClipEntries, LogEntries, ScaleLines, ScaleWithinGroups,
+                              WeighByUncertainty, MeasureRows>;
 
 /// Runs steps on a line of a view, in place.
 template <Scalar T>
@@ -93,6 +104,27 @@ struct LineEditor {
     }
     const double* factors = scale.factors.data() + (line.first - corner);
     for (Index e = 0; e < line.size; ++e) values[e] *= factors[line.indices ? line.indices[e] : e];
+  }
+
+  void operator()(const ScaleWithinGroups& scale) const {
+    for (Index e = 0; e < line.size; ++e) {
+      const auto [i, j] = line.place(e);
+      values[e] *= scale.factors[(j - mine.cols.begin) * scale.groups + scale.of_row[i]];
+    }
+  }
+
+  void operator()(WeighByUncertainty) const {
+    for (Index e = 0; e < line.size; ++e) {
+      const double sigma = values[e], weight = std::isnan(sigma) ? 0 : 1 / sigma / sigma;
+      if (sigma <= 0 || weight > std::numeric_limits<T>::max()) {
+        const auto [i, j] = line.place(e);
+        refuse("the uncertainty at row ", rows[i] + 1, ", column ", cols[j] + 1,
+               " (counting from 1) is ", sigma,
+               sigma > 0 ? ", which is too small for this `precision`"
+                         : ": `uncertainties` must be above 0, or NaN for an unknown entry");
+      }
+      values[e] = static_cast<T>(weight);
+    }
   }
 
   void operator()(const MeasureRows& measure) const {

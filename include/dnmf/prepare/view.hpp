@@ -112,6 +112,14 @@ class MatrixView {
     if (view.mask) view.mask = std::make_shared<ViewRecipe<T>>(selected(*view.mask, axis, kept));
     const Range mine = view.block().along(axis);
     for (ViewStep& step : view.steps) {
+      if (auto* const within = std::get_if<ScaleWithinGroups>(&step)) {
+        if (axis == Axis::rows) {
+          within->of_row = picked(within->of_row, kept, {0, kept.size()}, limits_);
+        } else {
+          within->factors =
+              picked_by_group(within->factors, within->groups, kept, mine, limits_, old_corner);
+        }
+      }
       auto* const scale = std::get_if<ScaleLines>(&step);
       if (scale == nullptr || scale->axis != axis) continue;
       scale->factors = picked(scale->factors, kept, mine, limits_, old_corner);

@@ -31,6 +31,10 @@ struct ViewRecipe {
     cols.evict();
     for (const ViewStep& step : steps) {
       if (const auto* scale = std::get_if<ScaleLines>(&step)) scale->factors.evict();
+      if (const auto* within = std::get_if<ScaleWithinGroups>(&step)) {
+        within->of_row.evict();
+        within->factors.evict();
+      }
       if (const auto* measure = std::get_if<MeasureRows>(&step)) measure->factors.evict();
     }
   }
@@ -126,7 +130,7 @@ class ViewSource final : public BatchSource<T> {
       };
       while (next.size() > 1 && bytes() > limits_.piece_bytes()) next.end -= next.size() / 2;
       const Batch<T> piece = input_.read(origin(), piece_);
-      if (input_.streamed()) *bytes_read_ += input_.bytes(origin());
+      if (input_.streamed()) *bytes_read_ += input_.stored_bytes(origin());
       visit({Block::oriented(axis_, next, across), origin(),
              axis_ == Axis::rows ? piece : transposed(piece)});
       view_.evict();

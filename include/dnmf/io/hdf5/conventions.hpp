@@ -57,13 +57,15 @@ inline LabelSource frame_column(const Hdf5Node& frame, const std::string& name, 
 }
 
 /// A data frame is a group with an index or, before AnnData 0.7, a table of records.
-inline AxisInfo describe_frame(const Hdf5Node& owner, const std::string& name, Index count) {
+inline AxisInfo describe_frame(const Hdf5Node& owner, const std::string& name, Index count,
+                               const std::string& groups) {
   AxisInfo axis{name == "obs" ? "observations" : "variables"};
   const auto frame = owner.find(name);
   if (!frame || frame->is_dataset()) {
     axis.labels = hdf5_labels(frame, count);
   } else {
     axis.labels = frame_column(*frame, frame->text_attribute("_index"), count);
+    if (!groups.empty()) axis.groups = frame_column(*frame, groups, count);
     if (name == "obs") return axis;
     axis.types = frame_column(*frame, "feature_types", count);
     if (!axis.types) axis.types = frame_column(*frame, "feature_type", count);
@@ -71,15 +73,16 @@ inline AxisInfo describe_frame(const Hdf5Node& owner, const std::string& name, I
   return axis;
 }
 
-inline void describe_anndata(const Hdf5Node& owner, const std::string& path, MatrixInfo& info) {
+inline void describe_anndata(const Hdf5Node& owner, const std::string& path,
+                             const std::string& groups, MatrixInfo& info) {
   info.format = "AnnData";
   const Shape shape = info.shape;
   const bool is_raw = path == "raw/X" || path == "raw.X";
   const bool is_main = path == "X" || path.starts_with("layers/");
   if (is_raw || is_main || path.starts_with("obs"))
-    info.rows = describe_frame(owner, "obs", shape.rows);
-  if (is_main) info.cols = describe_frame(owner, "var", shape.cols);
-  if (is_raw) info.cols = describe_frame(owner, path.substr(0, 4) + "var", shape.cols);
+    info.rows = describe_frame(owner, "obs", shape.rows, groups);
+  if (is_main) info.cols = describe_frame(owner, "var", shape.cols, groups);
+  if (is_raw) info.cols = describe_frame(owner, path.substr(0, 4) + "var", shape.cols, groups);
 }
 
 /// Whether there is a negative number among the first that a file stores.
@@ -126,8 +129,10 @@ inline void point_to_layers(const Hdf5Node& owner, const Hdf5Node& node, MatrixF
   }
 }
 
-/// Adds the convention that the file follows, and the labels that it puts beside the matrix.
-inline void describe_hdf5(const Hdf5Node& root, const Hdf5Node& node, MatrixInfo& info) {
+/// Adds the convention that the file follows, and the labels and groups that it puts beside the
+/// matrix.
+inline void describe_hdf5(const Hdf5Node& root, const Hdf5Node& node, const std::string& groups,
+                          MatrixInfo& info) {
   const auto first_of = [](const std::optional<Hdf5Node>& group,
                            std::initializer_list<const char*> names, Index count) {
     LabelSource labels;
@@ -144,7 +149,7 @@ inline void describe_hdf5(const Hdf5Node& root, const Hdf5Node& node, MatrixInfo
                  first_of(node, {"features/feature_type"}, rows)};
     info.cols = {"barcodes", first_of(node, {"barcodes"}, cols)};
   } else if (const auto owner = anndata_of(root, node.path())) {
-    describe_anndata(*owner, path_within(*owner, node), info);
+    describe_anndata(*owner, path_within(*owner, node), groups, info);
   } else if (const auto genes = root.find("row_attrs")) {
     info.rows = {
         "features",
@@ -152,6 +157,8 @@ inline void describe_hdf5(const Hdf5Node& root, const Hdf5Node& node, MatrixInfo
         first_of(genes, {"feature_types"}, rows)};
     info.cols = {"barcodes", first_of(root.find("col_attrs"),
                                       {"CellID", "obs_names", "cell_names", "cell_id"}, cols)};
+    if (!groups.empty())
+      info.cols.groups = first_of(root.find("col_attrs"), {groups.c_str()}, cols);
   } else if (node.path().find('/') == std::string::npos) {
     info.rows.labels = first_of(root, {"row_labels"}, rows);
     info.cols.labels = first_of(root, {"column_labels"}, cols);

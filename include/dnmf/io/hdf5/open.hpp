@@ -138,7 +138,7 @@ inline FilePointer open_hdf5(const std::filesystem::path& path, const ReadOption
                   .major = matrix.major};
   if (matrix.sides.size() > 2) return open_hdf5_unfolded(node, std::move(info), options);
   check_shape(node.name(), info.shape);
-  describe_hdf5(root, node, info);
+  describe_hdf5(root, node, options.groups, info);
   auto file = node.is_dataset() ? open_hdf5_dense(node, std::move(info))
                                 : open_hdf5_sparse(node, matrix, std::move(info));
   if (const auto owner = anndata_of(root, node.path())) point_to_layers(*owner, node, *file);

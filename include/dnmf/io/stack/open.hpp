@@ -134,13 +134,16 @@ inline void describe_stack(const std::shared_ptr<Parts>& parts, MatrixInfo& info
     const Index bands = parts->grid().along(axis);
     Index labelled = 0;
     Index typed = 0;
+    Index grouped = 0;
     for (Index band = 0; band < bands; ++band) {
       const PartLines& lines = parts->summary(parts->leader_of(axis, band)).along(axis);
       labelled += lines.has_labels ? 1 : 0;
       typed += lines.has_types ? 1 : 0;
+      grouped += lines.has_groups ? 1 : 0;
     }
     if (labelled == bands) info.along(axis).labels = stacked_labels(parts, axis, &AxisInfo::labels);
     if (typed == bands) info.along(axis).types = stacked_labels(parts, axis, &AxisInfo::types);
+    if (grouped == bands) info.along(axis).groups = stacked_labels(parts, axis, &AxisInfo::groups);
     if (labelled == 0 || labelled == bands) continue;
     info.notes.push_back(
         text("only some files label their ", line_name(axis), "s, so none has a label"));
@@ -179,6 +182,10 @@ inline FilePointer open_stack(const AnyCommunicator& comm, const std::string& na
       }
     }
     describe_stack(parts, info);
+    for (const Axis axis : {Axis::rows, Axis::cols}) {
+      // Lines that run through all of the files are not grouped by them.
+      if (options.groups == "files" && grid.along(axis) == 1) info.along(axis).groups = {};
+    }
     return std::make_shared<StackedFile>(std::move(info), parts);
   });
 }

@@ -14,6 +14,7 @@ using PartOpener = std::function<FilePointer(const std::filesystem::path&)>;
 struct PartLines {
   bool has_labels = false;
   bool has_types = false;
+  bool has_groups = false;
   std::uint64_t hash = 0;  ///< of the labels in order, where other files must have the same
 };
 
@@ -64,7 +65,9 @@ class Parts {
     look(info);
     const auto lines = [&](Axis axis) {
       const AxisInfo& all = info.along(axis);
-      PartLines found{.has_labels = all.labels != nullptr, .has_types = all.types != nullptr};
+      PartLines found{.has_labels = all.labels != nullptr,
+                      .has_types = all.types != nullptr,
+                      .has_groups = all.groups != nullptr};
       if (!by_name_ || grid_.along(other(axis)) == 1) return found;
       visit_labels(all.labels, info.shape.along(axis), [&](Index, const std::string& label) {
         found.hash = found.hash * 0x100000001b3U + std::hash<std::string>{}(label);

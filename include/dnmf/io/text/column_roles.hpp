@@ -58,7 +58,10 @@ class ColumnSorter {
       Column column{cell, has_name ? names->next().label() : std::to_string(cell + 1)};
       column.is_named = has_name && !column.name.empty();
       if (has_name) column.meaning = meaning_of(column.name);
-      if (has_name && dropped.contains(column.name)) {
+      if (column.is_named && column.name == options.groups && !options.triplets) {
+        layout.group_cell = cell;
+      }
+      if (layout.group_cell == cell || (has_name && dropped.contains(column.name))) {
         leave_out(column, unwanted);
       } else if (options.triplets) {
         sort_for_triplets(column);

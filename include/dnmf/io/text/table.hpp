@@ -78,14 +78,16 @@ class Table {
     return {layout_.cell_of(cols.begin), layout_.cell_of(cols.end)};
   }
 
-  std::vector<std::string> row_labels(Range rows) {
+  /// The labels of some rows, or what else `of` takes from each.
+  std::vector<std::string> row_labels(Range rows, std::string (TableLayout::*of)(std::string_view)
+                                                      const = &TableLayout::label_of) {
     std::vector<std::string> labels;
     const Range sections = sections_of(rows);
     for (Index section = sections.begin; section < sections.end; ++section) {
       if (section != labelled_section_) read_section(section, labelled_records_);
       labelled_section_ = section;
       for_each_row(section, labelled_records_, rows, [&](std::string_view record, Index) {
-        labels.push_back(layout_.label_of(record));
+        labels.push_back((layout_.*of)(record));
       });
     }
     return labels;

@@ -123,6 +123,11 @@ inline FilePointer open_table(const std::shared_ptr<Bytes>& bytes, ReadOptions o
   if (!layout.label_cells.empty()) {
     info.rows.labels = [table](Range rows) { return table->row_labels(rows); };
   }
+  if (layout.group_cell) {
+    info.rows.groups = [table](Range rows) {
+      return table->row_labels(rows, &TableLayout::group_of);
+    };
+  }
   if (layout.header_offset) {
     info.cols.labels = [table](Range cols) { return table->column_labels(cols); };
   }

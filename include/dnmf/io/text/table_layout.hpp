@@ -51,6 +51,8 @@ struct TableLayout {
   std::vector<Index> judged_cells{};
   std::vector<std::string> numeric_labels{};  ///< the names of those of them that are labels
 
+  std::optional<Index> group_cell{};  ///< which has each row's group, and is left out
+
   Index titles = 0;  ///< lines of text above the table
   std::optional<Index> header_offset{};
   Index header_shift = 0;  ///< the first cells, where a short header has no names for them
@@ -113,6 +115,14 @@ struct TableLayout {
       label += (label.empty() || part.empty() ? "" : " ") + part;
     }
     return label;
+  }
+
+  /// Empty if it is unknown.
+  std::string group_of(std::string_view record) const {
+    CellReader cells{record, delimiter};
+    for (Index passed = 0; passed < *group_cell; ++passed) cells.next();
+    const Cell cell = cells.next();
+    return cell.content == "NA" && !cell.quoted ? "" : cell.label();
   }
 
  private:

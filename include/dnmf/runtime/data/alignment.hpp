@@ -40,6 +40,7 @@ struct Alignment {
   LinePicks weights{};
   LinePicks factors{};  ///< the rows of a given W, and the columns of a given H or of a model's
   Preparation preparation{};
+  RowGroups groups{};          ///< of the rows that the fit sees
   bool suits_any_call = true;  ///< whether the call's own inputs have left the matrix as it was
   Index bytes_read = 0;        ///< of a streamed input, to prepare it
 

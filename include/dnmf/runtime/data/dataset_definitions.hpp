@@ -3,6 +3,7 @@
 
 #include <dnmf/runtime/data/dataset_state.hpp>
 #include <dnmf/runtime/data/gaps.hpp>
+#include <dnmf/runtime/data/groups.hpp>
 #include <dnmf/runtime/model/model_state.hpp>
 
 namespace dnmf {
@@ -50,15 +51,15 @@ inline OpenMatrix open_input(const Context& context, const Settings& settings) {
 /// Collective. The CPU meets a non-zero of a sparse block in the time of about ten dense entries.
 template <Scalar T>
 AnyMatrix<T> compressed_if_quicker(const AnyMatrix<T>& dense, Index spare_memory) {
-  const DenseView<const T> mine = std::get<DenseBlock<T>>(dense.local()).view();
+  BatchSlot<T> slot;
+  const StoredBatch<T> mine = BlockReader<T>{dense}.read_stored(dense.block(), slot);
   const bool worth = dense.shape().size() > 1'000'000 &&
                      std::min(dense.rows(), dense.cols()) > 256 &&
                      spare_memory > mine.shape().size() * size_of<T> / 2;
-  BatchSlot<T> slot;
   const auto sparse =
       together(dense.comm(), [&] { return worth ? compress(mine, 0.05, slot) : std::nullopt; });
   // All blocks must be compressed along one axis, and one that is a single line has both.
-  const bool refuses = !sparse || std::min(mine.rows, mine.cols) < 2;
+  const bool refuses = !sparse || std::min(mine.shape().rows, mine.shape().cols) < 2;
   if (max_of<Index>(dense.comm(), refuses ? 1 : 0) > 0) return dense;
   return {dense.comm(), dense.layout(), SparseBlock<T>{*sparse, slot.storage()}};
 }
@@ -83,7 +84,12 @@ DNMF_INLINE DatasetState::DatasetState(const Context& job, const Settings& given
     : context(job), settings(given), input(open_input(context, settings)) {
   const ReadOptions beside{.transpose = settings.flag("transpose")};
   mask = open_setting(context, settings, "mask", beside);
-  weights = open_setting(context, settings, "weights", beside);
+  if (has_uncertainties() && settings.has("weights")) {
+    refuse("give ", option("weights"), " or ", option("uncertainties"), ", not both");
+  }
+  weights =
+      open_setting(context, settings, has_uncertainties() ? "uncertainties" : "weights", beside);
+  groups = open_groups(context, settings, input.info());
   if (!input.file() && !settings.is_set("precision")) {
     settings.set("precision", input.info().single ? "float32" : "float64");
   }
@@ -94,7 +100,8 @@ DNMF_INLINE Settings DatasetState::settings_for(std::string_view verb,
                                                 const Settings& given) const {
   Settings all = given.for_verb(verb);
   for (const auto& [name, value] : given.given()) {
-    if (all.about(name).topic == Setting::Topic::input && value != settings.value(name)) {
+    const bool is_fixed = all.about(name).topic == Setting::Topic::input || name == "groups";
+    if (is_fixed && value != settings.value(name)) {
       refuse(option(name), " must be given to the Dataset, which is open already");
     }
   }
@@ -145,6 +152,10 @@ DNMF_INLINE Workload DatasetState::expected_workload(const Settings& asked,
                                 is_double(asked) ? 8 : 4);
   work.major = stored.major;
   work.weighted = weights.has_value();
+  // What is masked or prepared is held as scalars.
+  if (stored.narrow && !mask && !weights && steps_of(asked).empty()) {
+    work.narrow_bytes = stored.narrow->bytes;
+  }
   return work;
 }
 
@@ -164,7 +175,7 @@ Loaded<T> DatasetState::load(const Settings& asked, const LoadRequest& request) 
   const Stopwatch clock;
   const Layout even = layout(asked);
   const Job& job = request.job;
-  const bool allows_gaps = !job.objective.known.is_plain();
+  const bool allows_gaps = job.objective.known.missing || job.objective.known.observed_only;
   const auto for_runs = [&](const Workload& bare) {
     return with_runs(bare, traits_of(request.method, job.objective, job.rank()), job.runs,
                      job.objective);
@@ -186,7 +197,8 @@ Loaded<T> DatasetState::load(const Settings& asked, const LoadRequest& request) 
   const bool streamed = max_of<Index>(context.comm, holding.work.streamed ? 1 : 0) > 0;
   const Axis major = holding.work.major;
   const bool compresses = work.skips_absent && !on_gpu && !streamed && !work.sparse &&
-                          !allows_gaps && !(is_borrowed && request.follows_changes);
+                          job.objective.known.is_plain() &&
+                          !(is_borrowed && request.follows_changes);
 
   const std::string key =
       text(streamed, major == Axis::rows, compresses, asked.flag("missing"),
@@ -223,11 +235,13 @@ Loaded<T> DatasetState::load(const Settings& asked, const LoadRequest& request) 
     if (const BlockReader<T> reader{a}; reader.is_sparse())
       viewed.bytes_held = reader.bytes(a.block());
   }
-  const bool has_gaps =
-      allows_gaps &&
-      tell_of_gaps(
-          context, a, aligned_info(input.info(), viewed.alignment), pattern(asked) != nullptr,
-          {default_threads(), std::clamp<Index>((cap - viewed.bytes_held) / 4, 4_KiB, 8_MiB)});
+  const Index known =
+      !allows_gaps ? a.shape().size()
+                   : tell_of_gaps(context, a, aligned_info(input.info(), viewed.alignment),
+                                  pattern(asked) != nullptr,
+                                  {default_threads(),
+                                   std::clamp<Index>((cap - viewed.bytes_held) / 4, 4_KiB, 8_MiB)});
+  const bool has_gaps = allows_gaps && (known < a.shape().size() || pattern(asked) != nullptr);
   // A transform allows gaps because its model did.
   if (allows_gaps && !has_gaps && input.info().sparse && !request.given.model) {
     context.warn(text("no entry of ", input.info().name, " is missing, and those that it doesn't",
@@ -244,7 +258,8 @@ Loaded<T> DatasetState::load(const Settings& asked, const LoadRequest& request) 
                          .is_borrowed = is_borrowed && !compresses && viewed.is_input &&
                                         (!work.sparse || input.own_layout() || even.grid == Grid{}),
                          .has_gaps = has_gaps,
-                         .seconds = std::exchange(opening_seconds_, 0) + clock.seconds()};
+                         .seconds = std::exchange(opening_seconds_, 0) + clock.seconds(),
+                         .known_entries = known};
   loaded_ = loaded;
   loaded_key_ = key;
   return loaded;

@@ -1,7 +1,7 @@
 // What is behind a Dataset.
 #pragma once
 
-#include <dnmf/prepare/view.hpp>
+#include <dnmf/prepare/statistics.hpp>
 #include <dnmf/runtime/data/alignment.hpp>
 #include <dnmf/runtime/data/dataset.hpp>
 #include <dnmf/runtime/data/open_matrix.hpp>
@@ -28,6 +28,7 @@ struct Loaded {
   bool is_borrowed = false;  ///< whether the solver reads the caller's own memory
   bool has_gaps = false;     ///< whether any entry is unknown
   double seconds = 0;        ///< that reading took
+  Index known_entries = 0;
 };
 
 /// What holding a prepared matrix would take.
@@ -65,7 +66,10 @@ class DatasetState {
   Settings settings;
   OpenMatrix input;
   std::optional<OpenMatrix> mask;
-  std::optional<OpenMatrix> weights;
+  std::optional<OpenMatrix> weights;  ///< or the uncertainties that they come from
+  RowGroups groups;
+
+  bool has_uncertainties() const { return settings.has("uncertainties"); }
 
   /// The settings of one call: those given to it, over those of the dataset that its verb takes.
   Settings settings_for(std::string_view verb, const Settings& given) const;
@@ -103,6 +107,17 @@ class DatasetState {
   template <Scalar T>
   MatrixView<T> known_entries(const Context& readers, const Settings& asked,
                               const Alignment& aligned, const Reading& reading) const;
+
+  /// Collective. The mask or the weights, as a view that has the lines and the layout of another.
+  template <Scalar T>
+  MatrixView<T> view_beside(const MatrixView<T>& view, const OpenMatrix& other,
+                            const LinePicks& picks, Axis major) const;
+
+  /// Collective. Adds a model's steps to a view, or learns those that were asked for.
+  template <Scalar T>
+  std::vector<PrepareStep> prepare(const Context& readers, MatrixView<T>& view,
+                                   std::vector<PrepareStep> steps, const Learning& how,
+                                   const GivenInputs& given) const;
 
   /// Collective. Matches a call's inputs with a matrix that an earlier call has read. It returns
   /// false if they need another.

@@ -36,13 +36,13 @@ inline void warn_of_unknown_lines(const Context& context, const AnyCommunicator&
 }
 
 /// Collective. It reads the matrix once. `info` describes the matrix as it is fitted. It returns
-/// whether any entry is unknown.
+/// how many entries are known.
 template <Scalar T>
-bool tell_of_gaps(const Context& context, const AnyMatrix<T>& a, const MatrixInfo& info,
-                  bool absent_is_unknown, Scan scan) {
+Index tell_of_gaps(const Context& context, const AnyMatrix<T>& a, const MatrixInfo& info,
+                   bool absent_is_unknown, Scan scan) {
   const Block mine = a.block();
   ByAxis<std::vector<std::uint8_t>> seen;
-  std::atomic<bool> has_nan = false;
+  std::atomic<Index> stored = 0, unknown = 0;
   const bool has_zeros = !absent_is_unknown && BlockReader<T>{a}.is_sparse();
   together(context.comm, [&] {
     for (const Axis axis : both_axes) seen[axis].resize(mine.along(axis).size(), has_zeros ? 1 : 0);
@@ -58,15 +58,15 @@ bool tell_of_gaps(const Context& context, const AnyMatrix<T>& a, const MatrixInf
         mark(other(line.axis), line.first + (line.indices ? line.indices[e] : e));
       }
       if (known > 0) mark(line.axis, line.number);
-      if (known < line.size) has_nan = true;
+      stored += line.size;
+      unknown += line.size - known;
     });
   });
-  const bool is_complete = max_of<Index>(context.comm, has_nan ? 1 : 0) == 0;
   for (const Axis axis : both_axes) {
     warn_of_unknown_lines(context, sharers_of(context.comm, a.layout().grid, axis),
                           info.along(axis).labels, axis, mine.along(axis), seen[axis]);
   }
-  return !is_complete || absent_is_unknown;
+  return sum_of(context.comm, (has_zeros ? mine.shape().size() : stored.load()) - unknown);
 }
 
 }  // namespace dnmf::detail

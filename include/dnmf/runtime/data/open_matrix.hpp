@@ -60,9 +60,14 @@ class OpenMatrix {
 /// What the settings say about reading the input.
 ReadOptions read_options(const Settings& settings);
 
+/// Whether another matrix says how much each entry counts.
+inline bool weighs_entries(const Settings& settings) {
+  return settings.has("weights") || settings.has("uncertainties");
+}
+
 /// Whether another matrix says which entries of the input are known.
 inline bool hides_entries(const Settings& settings) {
-  return settings.has("mask") || settings.has("weights");
+  return settings.has("mask") || weighs_entries(settings);
 }
 
 /// Collective. The matrix that a setting names or holds, if it has a value.

@@ -20,6 +20,7 @@ AnyMatrix<T> in_layout(const AnyCommunicator& comm, const AnyMatrix<T>& a, const
     if (const auto* dense = std::get_if<DenseBlock<T>>(&a.local())) {
       return DenseBlock<T>{dense->view().slice(mine)};
     }
+    if (is_held_narrow(BlockReader<T>{a})) return narrow_part<T>(a, mine);
     const auto* sparse = std::get_if<SparseBlock<T>>(&a.local());
     if (sparse == nullptr) return a.local();
     BatchSlot<T> slot;
@@ -78,6 +79,9 @@ DNMF_INLINE OpenMatrix::OpenMatrix(const AnyCommunicator& comm, const LabelledMa
     info_.sparse = sums[0] > 0;
     info_.major = sums[1] > 0 ? Axis::cols : Axis::rows;
     info_.entries = sums[2];
+    if (const NarrowType type = reader.narrow_type()) {
+      info_.narrow = NumberType{type.is_signed ? 'i' : 'u', type.bytes};
+    }
   };
   std::visit(describe, matrix.entries());
 }
@@ -91,6 +95,7 @@ DNMF_INLINE std::optional<Layout> OpenMatrix::own_layout() const {
 
 DNMF_INLINE bool OpenMatrix::is_borrowed(Index scalar_bytes) const {
   const auto is_held = [&]<Scalar T>(const AnyMatrix<T>& a) {
+    if (is_held_narrow(BlockReader<T>{a})) return true;
     const auto* block = std::get_if<StreamedBlock<T>>(&a.local());
     return size_of<T> == scalar_bytes &&
            (block == nullptr || dynamic_cast<const OnDevice*>(&block->source()) != nullptr);
@@ -109,7 +114,7 @@ AnyMatrix<T> OpenMatrix::stream(const AnyCommunicator& comm, const Reach& reach)
     if constexpr (std::same_as<From, T>) {
       return read_only(a);
     } else {
-      return {comm, a.layout(), StreamedBlock<T>{std::make_shared<ConvertedSource<T, From>>(a)}};
+      return in_precision<T>(a);
     }
   };
   return std::visit(converted, memory_->entries());
@@ -120,7 +125,7 @@ AnyMatrix<T> OpenMatrix::load(const AnyCommunicator& comm, const Reach& reach,
                               bool streamed) const {
   const Workspace room{reach.memory, reach.scratch};
   if (file_ && streamed) return stream_file<T>(comm, file_, reach.layout, reach.major, room);
-  if (file_) return load_matrix<T>(comm, *file_, reach.layout, reach.major, room);
+  if (file_) return load_as_stored<T>(comm, *file_, reach.layout, reach.major, room);
   const AnyMatrix<T> a = stream<T>(comm, reach);
   return streamed || is_borrowed(size_of<T>) ? a : held(a);
 }
@@ -184,6 +189,9 @@ DNMF_INLINE ReadOptions read_options(const Settings& settings) {
       refuse(option("stack"), " takes rows, columns or a grid such as 2x3, not '", stack, "'");
     std::tie(options.stack.rows, options.stack.cols) = settings.pair("stack", 'x');
   }
+  if (!std::holds_alternative<LabelledMatrix>(settings.value("groups"))) {
+    options.groups = settings.text("groups");
+  }
   options.stack_by_position = settings.text("match") == "position";
   if (settings.has("feature_axis")) options.feature_axis = settings.integer("feature_axis");
   if (settings.text("header") != "auto") options.header = settings.text("header") == "yes";
@@ -209,6 +217,7 @@ inline FilePointer open_beside(const AnyCommunicator& comm, const std::filesyste
   own.keep_rows.insert(own.keep_rows.end(), of_input.keep_columns.begin(),
                        of_input.keep_columns.end());
   own.keep_columns = own.keep_rows;
+  if (has_same_shape) own.groups = of_input.groups;
   if (has_same_shape && agree_on_files(comm, path).size() > 1) {
     own.stack = of_input.stack;
     own.stack_by_position = of_input.stack_by_position;

@@ -7,6 +7,7 @@
 #include <dnmf/prepare/match.hpp>
 #include <dnmf/prepare/prepare.hpp>
 #include <dnmf/runtime/data/dataset_state.hpp>
+#include <dnmf/runtime/data/groups.hpp>
 
 namespace dnmf::detail {
 
@@ -169,14 +170,39 @@ void check_each_pair_is_once(const MatrixInfo& triplets, const AnyMatrix<T>& a,
          " sum is meant, make a matrix of the file with dnmf convert");
 }
 
-/// Collective. A mask or weights, as a view that has the lines and the layout of another.
+/// Uncertainties are those of the input's own values, so this throws for a step that changes them.
+inline void check_values_stay(std::span<const PrepareStep> steps) {
+  const auto step = std::ranges::find_if(steps, &PrepareStep::changes_values);
+  if (step == steps.end()) return;
+  refuse(option("uncertainties"), " can't go with the step ", step->spelling(), " of ",
+         option("prepare"), ", since they would no longer be those of the values: leave it out, or",
+         " give ", option("weights"), " for the prepared values");
+}
+
 template <Scalar T>
-MatrixView<T> view_beside(const MatrixView<T>& view, const OpenMatrix& other,
-                          const LinePicks& picks, Axis major) {
+MatrixView<T> DatasetState::view_beside(const MatrixView<T>& view, const OpenMatrix& other,
+                                        const LinePicks& picks, Axis major) const {
   const ViewLimits& limits = view.limits();
   const Reach reach{layout_to_pick_from(view.layout(), picks.rows, picks.cols), major,
                     limits.memory, limits.scratch};
-  return {other.stream<T>(view.comm(), reach), view.layout(), picks.rows, picks.cols, limits};
+  MatrixView<T> beside{other.stream<T>(view.comm(), reach), view.layout(), picks.rows, picks.cols,
+                       limits};
+  if (has_uncertainties() && &other == &*weights) beside.add(WeighByUncertainty{});
+  return beside;
+}
+
+template <Scalar T>
+std::vector<PrepareStep> DatasetState::prepare(const Context& readers, MatrixView<T>& view,
+                                               std::vector<PrepareStep> steps, const Learning& how,
+                                               const GivenInputs& given) const {
+  if (given.model) return replay(view, std::move(steps), how, given.model->preparation.groups);
+  steps = learn(view, std::move(steps), how);
+  for (const PrepareStep& step : steps) {
+    if (!step.selects()) continue;
+    readers.note(
+        text(step.spelling(), " keeps ", step.kept.size(), " of ", step.kept.among(), " columns"));
+  }
+  return steps;
 }
 
 template <Scalar T>
@@ -252,12 +278,23 @@ ViewedMatrix<T> DatasetState::read(const Context& readers, const Settings& asked
 
   // All that labels alone can settle comes before the matrix is read.
   if (mask) aligner.match_matrix(*mask, "mask", aligned.mask);
-  if (weights) aligner.match_matrix(*weights, "weights", aligned.weights);
+  if (weights) {
+    aligner.match_matrix(*weights, has_uncertainties() ? "uncertainties" : "weights",
+                         aligned.weights);
+  }
   const LinePicks for_any_call = aligned.input;
   if (given.w) aligner.take(Axis::rows, aligner.find_factor(given, Axis::rows), aligned.factors);
   std::vector<PrepareStep> steps =
       given.model ? aligner.match_model(*given.model, given.rank) : steps_of(asked);
   if (!given.model) check_samples_are_rows(input.info(), steps, asked.flag("transpose"));
+  if (has_uncertainties()) check_values_stay(steps);
+  aligned.groups =
+      together(readers.comm, [&] { return groups.among(aligned.input.rows, aligned.limits); });
+  tell_of_groups(readers, aligned.groups, steps,
+                 given.model ? &given.model->preparation.groups : nullptr);
+  if (std::ranges::any_of(steps, &PrepareStep::learns_by_group) && groups.taken_from != "files") {
+    aligned.preparation.groups = aligned.groups.names;
+  }
   std::optional<Match> of_h;
   if (given.h && std::ranges::none_of(steps, &PrepareStep::selects)) {
     of_h = aligner.find_factor(given, Axis::cols);
@@ -266,24 +303,17 @@ ViewedMatrix<T> DatasetState::read(const Context& readers, const Settings& asked
   MatrixView<T> view = known_entries<T>(readers, asked, aligned, reading);
   const Learning how{.allows_nan = asked.flag("missing"),
                      .observed_only = pattern(asked) != nullptr,
-                     .single = input.info().single};
+                     .single = input.info().single,
+                     .groups = aligned.groups};
 
   std::vector<PrepareStep>& done = aligned.preparation.steps;
   const auto note_shared = [&](const Picks& kept) {
     if (!kept.is_all()) done.push_back({.kind = PrepareStep::Kind::shared, .kept = kept});
   };
   note_shared(aligned.input.cols);
-  if (given.model) {
-    replay(view, steps, how);
-  } else {
-    steps = learn(view, std::move(steps), how);
-  }
-  for (const PrepareStep& step : steps) {
+  for (const PrepareStep& step : prepare(readers, view, std::move(steps), how, given)) {
     done.push_back(step);
     if (step.selects()) aligner.keep(Axis::cols, step.kept);
-    if (given.model || !step.selects()) continue;
-    readers.note(
-        text(step.spelling(), " keeps ", step.kept.size(), " of ", step.kept.among(), " columns"));
   }
   aligned.suits_any_call = !given.model && aligned.input.rows.size() == for_any_call.rows.size();
   if (given.model) aligned.factors.cols = aligner.columns_of_model();
@@ -296,7 +326,7 @@ ViewedMatrix<T> DatasetState::read(const Context& readers, const Settings& asked
   }
 
   const BlockReader<T> source{view.input()};
-  const Index input_bytes = source.storage().data() ? source.bytes(source.block()) : 0;
+  const Index input_bytes = source.owned_bytes();
   const bool is_free = view.changes_nothing() || view.fits_in_place();
   const bool fits = is_free ? !source.streamed()
                             : reading.fits({view.layout(), view.is_sparse(), source.major(),

@@ -20,7 +20,8 @@ inline Paths inputs_of(const Settings& settings) {
     const bool is_file = row.type == Setting::Type::matrix || row.type == Setting::Type::path;
     if (!is_file || path == nullptr || row.topic == Setting::Topic::output || name == "scratch")
       continue;
-    for (const auto& each : row.type == Setting::Type::matrix ? files_named(*path) : Paths{*path}) {
+    const bool may_be_pattern = row.type == Setting::Type::matrix && name != "groups";
+    for (const auto& each : may_be_pattern ? files_named(*path) : Paths{*path}) {
       inputs.push_back(each);
       // A folder is a model's or 10x's, and may hold other things too.
       std::error_code absent;

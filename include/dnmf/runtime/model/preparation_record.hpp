@@ -33,8 +33,9 @@ void write_list(Index size, FunctionRef<std::string(Index)> item, TextSink out,
 /// Writes a member that follows the last of a record, after a comma; nothing for no steps.
 inline void write_preparation(const Preparation& preparation, TextSink out) {
   if (preparation.steps.empty()) return;
-  out(text(",\n  \"preparation\": {\n    \"columns\": ", preparation.columns,
-           ",\n    \"steps\": ["));
+  out(text(",\n  \"preparation\": {\n    \"columns\": ", preparation.columns));
+  if (!preparation.groups.empty()) out(",\n    \"groups\": " + Json(preparation.groups).dump());
+  out(",\n    \"steps\": [");
   for (const char* before = "\n"; const PrepareStep& step : preparation.steps) {
     out(text(std::exchange(before, ",\n"), R"(      {"step": ")", step.spelling(), '"'));
     if (step.selects() || step.has_values()) {
@@ -44,6 +45,11 @@ inline void write_preparation(const Preparation& preparation, TextSink out) {
       out(text(", \"", list_key(step), "\": "));
       write_list(step.selects() ? step.kept.size() : step.values.size(), item, out, step.kept,
                  step.values);
+    }
+    if (step.is_by_group()) {
+      const PerLine<double>& all = step.group_values;
+      out(", \"group_divisors\": ");
+      write_list(all.size(), [&](Index n) { return Json(all[n]).dump(); }, out, all);
     }
     out("}");
   }
@@ -90,17 +96,20 @@ class RecordParser {
   /// Throws unless the steps lead to an H of so many columns.
   Preparation take_preparation(Index columns_of_h) {
     Preparation preparation{columns_of_h};
+    Json steps = Json::array();
     if (record.contains("preparation")) {
       preparation.columns = record["preparation"].at("columns");
-      for (const Json& step : record["preparation"].at("steps")) {
-        const std::string word = step.at("step");
-        preparation.steps.push_back(word == "shared" ? PrepareStep{PrepareStep::Kind::shared}
-                                                     : PrepareStep::parse(word));
-      }
+      preparation.groups = record["preparation"].value("groups", preparation.groups);
+      steps = record["preparation"].at("steps");
     }
     Index columns = preparation.columns;
-    for (PrepareStep& step : preparation.steps) {
+    for (const Json& recorded : steps) {
+      const std::string word = recorded.at("step");
+      PrepareStep& step = preparation.steps.emplace_back(
+          word == "shared" ? PrepareStep{PrepareStep::Kind::shared} : PrepareStep::parse(word));
       if (step.selects() || step.has_values()) take_list(step, columns);
+      if (recorded.contains("group_divisors"))
+        take_group_list(step, std::ssize(preparation.groups));
       if (step.selects()) columns = step.kept.size();
     }
     if (columns != columns_of_h) {
@@ -149,6 +158,24 @@ class RecordParser {
       for_each_evicting(
           {0, columns}, [&](Index n) { step.values[n] = list[n]; }, step.values, list);
     }
+    left.pop_front();
+  }
+
+  /// `groups` is how many are named, which none are if they were files.
+  void take_group_list(PrepareStep& step, Index groups) {
+    std::deque<LongList<double>>& left = lists["preparation"];
+    const Index columns = step.values.size(), size = left.empty() ? 0 : left.front().size();
+    bool is_sound =
+        columns > 0 && size > 0 && size % columns == 0 && (groups == 0 || size == groups * columns);
+    if (is_sound) {
+      step.group_values = {size, limits_};
+      const auto take = [&](Index n) {
+        const double divisor = step.group_values[n] = left.front()[n];
+        is_sound = is_sound && divisor > 0 && std::isnormal(divisor);
+      };
+      for_each_evicting({0, size}, take, step.group_values, left.front());
+    }
+    if (!is_sound) refuse("its group_divisors don't suit its groups and ", columns, " columns");
     left.pop_front();
   }
 

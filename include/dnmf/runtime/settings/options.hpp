@@ -34,10 +34,10 @@ O options_of(const Settings& settings) {
           .terms_h = terms.cols};
 }
 
-/// The job of some options. Its weights are those that the settings name.
+/// The job of some options. Its weights are those that the settings name, or a robust fit's own.
 inline Job job_of(const Options& options, const Settings& settings) {
   Job job = job_of(options, beta_of(settings));
-  job.objective.known.weighted = settings.has("weights");
+  job.objective.known.weighted = weighs_entries(settings) || settings.real("robust") != 0;
   return job;
 }
 

@@ -45,9 +45,16 @@ DNMF_INLINE Method method_of(const Settings& settings) {
   const Job job = job_at_rank(settings, 1);
   const Objective& objective = job.objective;
   const Steps::Kind kind = method ? method->kind : mu;
+  for (const char* name : {"uncertainties", "robust"}) {
+    if (objective.beta == 2 || !settings.has(name) || settings.text(name) == "0") continue;
+    refuse(option(name), " can't go with ", loss, ": use frobenius");
+  }
+  const std::string unsuited = objective.beta != 2            ? loss
+                               : settings.real("robust") != 0 ? option("robust")
+                               : objective.known.weighted     ? "weights or missing values"
+                                                              : "missing values";
   if (kind == newton ? !has_newton_steps(objective) : kind != mu && !is_least_squares(objective)) {
-    refuse(solver, " can't go with ", objective.beta == 2 ? "missing values" : loss, ": use ",
-           option("solver", "mu"), " or auto");
+    refuse(solver, " can't go with ", unsuited, ": use ", option("solver", "mu"), " or auto");
   }
   const RuleTraits rule = traits_of(method, objective, 1);
   if (objective.simplex()) {

@@ -38,8 +38,11 @@ void convert_as(const Context& writers, const DatasetState& data, const Settings
 DNMF_INLINE void convert(const Dataset& data, const Settings& given) {
   const detail::DatasetState& state = data.state();
   const Settings settings = state.settings_for("convert", given);
-  if (state.weights)
-    detail::refuse("convert takes no ", detail::option("weights"), ": convert each file in turn");
+  if (state.weights) {
+    detail::refuse("convert takes no ",
+                   detail::option(state.has_uncertainties() ? "uncertainties" : "weights"),
+                   ": convert each file in turn");
+  }
   const std::string precision = settings.text("precision");
   const bool single = precision == "auto" ? state.input.info().single : precision == "float32";
   detail::protect_inputs(state.context, settings, "output");

@@ -4,7 +4,7 @@
 #include <dnmf/runtime/model/column_weights.hpp>
 #include <dnmf/runtime/model/model_state.hpp>
 #include <dnmf/runtime/verbs/fit_task.hpp>
-#include <dnmf/runtime/verbs/lacking_columns.hpp>
+#include <dnmf/runtime/verbs/solving.hpp>
 #include <dnmf/runtime/verbs/verbs.hpp>
 
 #include <iomanip>
@@ -118,10 +118,11 @@ DNMF_INLINE Options aligned_options(const DatasetState& data, const FitTask& tas
   return options;
 }
 
-DNMF_INLINE void check_task(const DatasetState& data, const FitTask& task) {
+inline void check_options(const DatasetState& data, const FitTask& task) {
   const Options options = given_options(task);
   check_report(task.settings, data.input.shape());
   const Job job = job_of(options, task.settings);
+  if (const auto robust = robust_of(data, task)) check_robust(job, *robust);
   check_job(job, traits_of(task.method, job.objective, options.rank));
   if (job.objective.needs_reference() && options.holdout_fold) {
     refuse(option("min_volume"), " can't go with ", option("holdout"),
@@ -137,6 +138,13 @@ DNMF_INLINE void check_task(const DatasetState& data, const FitTask& task) {
   if (options.start_w) work.shape.rows = options.start_w.shape().rows;
   if (options.start_h) work.shape.cols = options.start_h.shape().cols;
   for (const RunSpec& run : job.runs) check_run(run, job.objective, work);
+}
+
+DNMF_INLINE void check_task(const DatasetState& data, const FitTask& task) {
+  if (robust_of(data, task)) {
+    refuse(option("robust"), " is for fit and transform, which renew its weights between solves");
+  }
+  check_options(data, task);
 }
 
 template <Scalar T>
@@ -198,10 +206,8 @@ Model carry_out_as(DatasetState& data, const FitTask& task) {
   if (task.model_h && !method && !loaded.has_gaps) known = {.weighted = known.weighted};
   begin_stage(context, RunStatus::Stage::solving);
   const Stopwatch solving;
-  const auto fit =
-      lacks_sized_columns(task, loaded.alignment, job)
-          ? solve_at_models_scale(context, task, loaded, job)
-          : std::move(loaded.backend->open(loaded.matrix, method, job)->finish().front());
+  TaskSolver<T> solver{data, task, loaded};
+  const Factorization<T> fit = solver.solve(job);
   const double seconds = solving.seconds();
   try {
     if (trace) write_trace(context.comm, *trace, fit.activity.trace);
@@ -211,6 +217,7 @@ Model carry_out_as(DatasetState& data, const FitTask& task) {
   trace.reset();
 
   Model model = fitted_model(data, task, loaded, fit, seconds);
+  solver.describe(model.state());
   if (model.stopped()) {
     if (!results) return model;
     context.warn(text("stopped early at iteration ", fit.iterations, ", with a checkpoint in ",
@@ -219,11 +226,12 @@ Model carry_out_as(DatasetState& data, const FitTask& task) {
   }
   if (results) publish(model.state(), settings, *results);
   tell_outcome(context, fit, options, seconds);
+  tell_findings(model.state());
   return model;
 }
 
 DNMF_INLINE Model carry_out(DatasetState& data, const FitTask& task) {
-  check_task(data, task);
+  check_options(data, task);
   return is_double(task.settings) ? carry_out_as<double>(data, task)
                                   : carry_out_as<float>(data, task);
 }

@@ -1,6 +1,7 @@
 // One fit, as `fit`, `transform` and a Session all ask it of the solver.
 #pragma once
 
+#include <dnmf/runtime/model/findings.hpp>
 #include <dnmf/runtime/model/record.hpp>
 
 namespace dnmf::detail {
@@ -11,10 +12,11 @@ struct FitTask {
   /// The starts in it are only those of a warm start; the others come from `given`.
   Options options;
   GivenInputs given{};
-  GivenFactor model_h{};             ///< of a transform, in the model's order
-  GivenFactor model_weights{};       ///< likewise: 1 x n, where the model's are to be used
-  std::vector<std::string> names{};  ///< of the first components
-  bool inherits_penalty = false;     ///< from the model
+  GivenFactor model_h{};               ///< of a transform, in the model's order
+  GivenFactor model_weights{};         ///< likewise: 1 x n, where the model's are to be used
+  std::vector<std::string> names{};    ///< of the first components
+  bool inherits_penalty = false;       ///< from the model
+  double robust_scale = std::nan("");  ///< of the model's residuals, if it was fitted robustly
 };
 
 /// Whether a transform allows unknown entries because its model did. Only some solvers can.
@@ -24,10 +26,18 @@ inline bool inherits_gaps(const Settings& settings, const ModelState& model) {
          (solver == "auto" || solver == "mu" || solver == "newton");
 }
 
+/// Where new rows have their groups, unless the call says: where the model's own rows had theirs.
+/// It is empty if the model has no need of groups, or if they were not in its input.
+inline std::string inherited_groups(const ModelState& model) {
+  const bool needs =
+      std::ranges::any_of(model.columns.preparation.steps, &PrepareStep::is_by_group);
+  return needs ? model.record.value("groups", Json::object()).value("taken_from", "") : "";
+}
+
 /// Collective. Opens the starts and the fixed components that the settings name.
 FitTask fit_task(const DatasetState& data, const Settings& settings);
 
-/// Throws for a task that the solver would refuse, before the matrix is read.
+/// Throws for a task that one open fit of the solver can't do, before the matrix is read.
 void check_task(const DatasetState& data, const FitTask& task);
 
 /// Collective. The task's options, with its starts lined up with the matrix that was read for it.
@@ -47,6 +57,7 @@ Model fitted_model(const DatasetState& data, const FitTask& task, const Loaded<T
   model->record["bytes_read"] =
       sum_of(data.context.comm, fit.activity.bytes_read + loaded.alignment.bytes_read);
   finish_components(*model, task.names);
+  add_findings(*model, data, loaded, {task.options.fixed_w, task.options.fixed_h});
   return Model{model};
 }
 

@@ -43,12 +43,15 @@ class LastSizing {
     size = step->kind == total ? RowSize{.target = step->amount}
                                : RowSize{.norm = RowSize::Norm::length};
     const auto log = std::find_if(step, steps.rend(), [](auto& one) { return one.kind == log1p; });
+    precedes_groups = std::any_of(steps.rbegin(), step, std::mem_fn(&PrepareStep::is_by_group));
     undoes_earlier_sizing = std::none_of(log, steps.rend(), std::mem_fn(&PrepareStep::sizes_rows));
   }
 
   RowSize size;
   /// It is false if a logarithm lies between this step and an earlier one that sizes rows.
   bool undoes_earlier_sizing = true;
+  /// Whether a later step scales within groups. Its pooled divisors then stand for each group's.
+  bool precedes_groups = false;
 
   /// Whether the later steps only multiply each column by a number.
   bool is_linear() const { return std::ranges::none_of(later_, &LaterStep::is_log); }
@@ -287,8 +290,9 @@ inline bool lacks_sized_columns(const FitTask& task, const Alignment& alignment,
 /// sizes, and returns the last solve. Each solve has another matrix, so none keeps a checkpoint,
 /// and a transform that is stopped resumes from its beginning.
 template <Scalar T>
-Factorization<T> solve_at_models_scale(const Context& context, const FitTask& task,
-                                       const Loaded<T>& loaded, Job job) {
+Factorization<T> solve_at_models_scale(
+    const Context& context, const FitTask& task, const Loaded<T>& loaded, Job job,
+    FunctionRef<Factorization<T>(const PreparedMatrix<T>&, const Job&)> solve) {
   constexpr Index most_solves = 10;
   const AnyCommunicator& comm = context.comm;
   const AnyMatrix<T>& a = loaded.matrix.a;
@@ -306,13 +310,20 @@ Factorization<T> solve_at_models_scale(const Context& context, const FitTask& ta
                       " and only the last such step allows for the columns that the new rows lack,",
                       " so their values are not quite on the same scale"));
   }
+  if (sizing.precedes_groups) {
+    context.warn(text("the model's ", option("prepare"),
+                      " sizes rows and then scales within groups,",
+                      " and the columns that the new rows lack are predicted as for an average",
+                      " group, so their values are not quite on the same scale"));
+  }
   // W is then proportional to its row, and the first correction is exact.
-  const bool is_proportional = sizing.is_linear() && !job.objective.has_terms();
+  const bool is_proportional =
+      sizing.is_linear() && !job.objective.has_terms() && task.settings.real("robust") == 0;
   const Checkpoints checkpoints = std::exchange(job.checkpoints, {});
 
   PreparedMatrix<T> matrix = loaded.matrix;
   for (Index solves = 1, bytes_read = 0;; ++solves) {
-    auto fit = std::move(loaded.backend->open(matrix, task.method, job)->finish().front());
+    Factorization<T> fit = solve(matrix, job);
     matrix.forget();
     bytes_read = fit.activity.bytes_read += bytes_read;
     if (fit.stop_reason == StopReason::stopped) {
