@@ -123,22 +123,25 @@ class Reweighing final : public BatchSource<T> {
         a_(matrix.a),
         factors_{tall_factor(fit, Axis::rows), tall_factor(fit, Axis::cols)},
         is_sparse_(only_stored && a_.is_sparse()),
-        scan_{fit.plan.threads, std::clamp<Index>(fit.plan.host_bytes / 8, 4_KiB, 4_MiB)} {
+        rank_(fit.w.cols()),
+        threads_(fit.plan.threads) {
     if (matrix.weights) weights_.emplace(*matrix.weights);
   }
 
   /// Collective.
-  Residuals residuals(double limit) const {
+  Residuals residuals(double limit) {
     struct alignas(64) Part : Residuals {};
-    std::vector<Part> parts(scan_.threads);
-    for_each_residual([&](int thread, double, double r) {
+    std::vector<Part> parts(threads_);
+    const auto add = [&](int thread, const Seen& entry) {
+      if (!entry.is_known()) return;
       Residuals& sums = parts[thread];
-      const double clipped = std::min(r, limit);
+      const double r = entry.r, clipped = std::min(r, limit);
       sums.loss += clipped * (r - clipped / 2);
       sums.clipped_loss += clipped * clipped / 2;
       sums.squares += clipped * r;
       sums.outliers += r > limit ? 1 : 0;
-    });
+    };
+    together(matrix_.a.comm(), [&] { walk(a_.block(), nullptr, add); });
     std::array<double, 4> all{};
     for (const Residuals& part : parts) {
       all = {all[0] + part.loss, all[1] + part.clipped_loss, all[2] + part.squares,
@@ -150,13 +153,15 @@ class Reweighing final : public BatchSource<T> {
 
   /// Collective. The deviation of normal residuals with the same median size, over the entries
   /// above zero. It is never less than rounding leaves.
-  double typical_residual() const {
+  double typical_residual() {
     constexpr double deviation_by_median = 1.4826,
                      rounding = 16 * std::numeric_limits<T>::epsilon();
-    std::vector<SizeHistogram> sizes(scan_.threads);
-    for_each_residual([&](int thread, double value, double r) {
-      if (value > 0) sizes[thread].add(std::max(r, rounding * value));
-    });
+    std::vector<SizeHistogram> sizes(threads_);
+    const auto add = [&](int thread, const Seen& entry) {
+      if (!entry.is_known() || entry.value == 0) return;
+      sizes[thread].add(std::max(entry.r, rounding * entry.value * std::sqrt(entry.weight)));
+    };
+    together(matrix_.a.comm(), [&] { walk(a_.block(), nullptr, add); });
     const double median = SizeHistogram::quantile(matrix_.a.comm(), sizes, 0.5);
     return median > 0 ? deviation_by_median * median : 1;
   }
@@ -174,9 +179,22 @@ class Reweighing final : public BatchSource<T> {
   }
 
   Batch<T> read(Block block, BatchSlot<T>& slot) override {
-    return filled(block, slot, [&](int, double, double weight, double r) {
-      return r > limit_ ? weight * limit_ / r : weight;
+    const auto reweighed = [&](const Seen& entry) {
+      return static_cast<T>(entry.r > limit_ ? entry.weight * limit_ / entry.r : entry.weight);
+    };
+    if (!is_sparse_) {
+      const DenseView<T> out = slot.dense(block.shape(), major());
+      walk(block, nullptr,
+           [&](int, const Seen& entry) { out.data[entry.place] = reweighed(entry); });
+      return out.as_const();
+    }
+    const SparseArrays<T> out = slot.sparse(block.shape(), entries(block), major());
+    std::fill_n(out.offsets, block.along(major()).size() + 1, 0);
+    walk(block, out.offsets, [&](int, const Seen& entry) {
+      out.indices[entry.place] = static_cast<SparseIndex>(entry.index);
+      out.values[entry.place] = reweighed(entry);
     });
+    return out.view();
   }
   bool is_sparse() const override { return is_sparse_; }
   Axis major() const override { return a_.major(); }
@@ -185,86 +203,71 @@ class Reweighing final : public BatchSource<T> {
   }
 
  private:
-  /// Collective. Calls visit(thread, a·√weight, |r|) for each known entry.
-  template <std::invocable<int, double, double> Visit>
-  void for_each_residual(const Visit& visit) const {
-    together(matrix_.a.comm(), [&] {
-      Reweighing reader = *this;
-      BatchSlot<T> slot;
-      const Range lines = a_.block().along(major()), across = a_.block().along(other(major()));
-      const Index line_bytes =
-          entries(a_.block()) * 2 * size_of<T> / std::max<Index>(lines.size(), 1) + 8;
-      for_each_piece(across.empty() ? Range{} : lines, scan_.batch_bytes / line_bytes + 1,
-                     [&](Range some) {
-                       reader.filled(Block::oriented(major(), some, across), slot,
-                                     [&](int thread, double value, double weight, double r) {
-                                       if (weight > 0 && !std::isnan(value)) {
-                                         visit(thread, value * std::sqrt(weight), r);
-                                       }
-                                       return weight;
-                                     });
-                     });
-    });
-  }
+  /// An entry of a block.
+  struct Seen {
+    Index place = 0;  ///< among the entries of a batch of the block
+    Index index = 0;  ///< along its line
+    double value = 0;
+    double weight = 1;
+    double r = 0;  ///< the size of its weighted residual
 
-  /// A batch like that of the weights, which holds make(thread, a, weight, |r|) for each entry.
-  template <std::invocable<int, double, double, double> Make>
-  Batch<T> filled(Block block, BatchSlot<T>& slot, const Make& make) {
-    const auto by_lines = [&](Batch<T> batch) {
-      return major() == Axis::rows ? batch : transposed(batch);
-    };
+    bool is_known() const { return weight > 0 && !std::isnan(value); }
+  };
+
+  /// Calls visit(thread, Seen) for each entry of a block, and fills in any `offsets` of its lines.
+  /// It reads a small piece at a time, since no plan counts the memory for that.
+  template <std::invocable<int, Seen> Visit>
+  void walk(Block block, Index* offsets, const Visit& visit) {
+    constexpr Index entries_for_a_thread = 32_KiB;
+    if (block.empty()) return;
+    const Range lines = block.along(major()), across = block.along(other(major()));
+    const Index most_lines =
+        entries_for_a_thread * threads_ / (entries(block) / lines.size() + 1) + 1;
     BatchSlot<T> a_room, weights_room;
-    const Batch<T> values = by_lines(a_.read(block, a_room));
-    const Batch<T> weights = weights_ ? by_lines(weights_->read(block, weights_room)) : values;
-    const Block place = block.within(a_.block());
-    const DenseView<const T> x = factors_[major()].view().slice_rows(place.along(major()));
-    const DenseView<const T> y =
-        factors_[other(major())].view().slice_rows(place.along(other(major())));
-    const auto made = [&](int thread, Index i, Index j, T value, T given) {
-      const double weight = weights_ ? given : 1;
-      double estimate = 0;
-      for (Index c = 0; c < x.cols; ++c) estimate += static_cast<double>(x(i, c)) * y(j, c);
-      const double r = std::abs(value - estimate) * std::sqrt(weight);
-      return static_cast<T>(make(thread, value, weight, r));
+    Index passed = 0;
+    for_each_piece(lines, most_lines, [&](Range some) {
+      const Block piece = Block::oriented(major(), some, across);
+      const Batch<T> values = a_.read(piece, a_room);
+      const Batch<T> weights = weights_ ? weights_->read(piece, weights_room) : values;
+      const auto* const stored = is_sparse_ ? &std::get<SparseView<T>>(values) : nullptr;
+      const auto end_of = [&](Index line) {
+        return passed +
+               (stored ? stored->offsets[line] - stored->offsets[0] : line * across.size());
+      };
+      share_out(threads_, some.size(), [&](int thread, Range part) {
+        for (Index line = part.begin; line < part.end; ++line) {
+          for (Index place = end_of(line); place < end_of(line + 1); ++place) {
+            visit(thread, seen(piece, values, weights, line, place - end_of(line), place));
+          }
+          if (offsets) offsets[some.begin - lines.begin + line + 1] = end_of(line + 1);
+        }
+      });
+      passed = end_of(some.size());
+      for (const Axis axis : both_axes) factors_[axis].storage().evict();
+    });
+  }
+
+  /// Entry number n of a line of a piece.
+  Seen seen(Block piece, const Batch<T>& values, const Batch<T>& weights, Index line, Index n,
+            Index place) const {
+    const bool by_rows = major_ == Axis::rows;
+    const auto of = [&](const Batch<T>& batch) {
+      if (!is_sparse_) return by_rows ? value_at(batch, line, n) : value_at(batch, n, line);
+      const SparseView<T>& stored = std::get<SparseView<T>>(batch);
+      return stored.values[stored.offsets[line] + n];
     };
-    const Batch<T> batch = is_sparse_ ? stored(block, slot, values, weights, made)
-                                      : whole(block, slot, values, weights, made);
-    for (const Axis axis : both_axes) factors_[axis].storage().evict();
-    return batch;
-  }
-
-  template <std::invocable<int, Index, Index, T, T> Make>
-  Batch<T> stored(Block block, BatchSlot<T>& slot, const Batch<T>& values, const Batch<T>& weights,
-                  const Make& make) const {
-    const SparseView<T> a = std::get<SparseView<T>>(values), by = std::get<SparseView<T>>(weights);
-    const SparseArrays<T> out = slot.sparse(block.shape(), a.entries(), major());
-    for (Index i = 0; i <= a.lines(); ++i) out.offsets[i] = a.offsets[i] - a.offsets[0];
-    share_out(scan_.threads, a.lines(), [&](int thread, Range part) {
-      for (Index i = part.begin; i < part.end; ++i) {
-        for (Index n = out.offsets[i]; n < out.offsets[i + 1]; ++n) {
-          const Index j = out.indices[n] = a.indices[a.offsets[0] + n];
-          out.values[n] =
-              make(thread, i, j, a.values[a.offsets[0] + n], by.values[by.offsets[0] + n]);
-        }
-      }
-    });
-    return out.view();
-  }
-
-  template <std::invocable<int, Index, Index, T, T> Make>
-  Batch<T> whole(Block block, BatchSlot<T>& slot, const Batch<T>& values, const Batch<T>& weights,
-                 const Make& make) const {
-    const DenseView<T> out = slot.dense(block.shape(), major());
-    const DenseView<T> lines = major() == Axis::rows ? out : out.transposed();
-    share_out(scan_.threads, lines.rows, [&](int thread, Range part) {
-      for (Index i = part.begin; i < part.end; ++i) {
-        for (Index j = 0; j < lines.cols; ++j) {
-          lines(i, j) =
-              make(thread, i, j, value_at(values, i, j), weights_ ? value_at(weights, i, j) : T{1});
-        }
-      }
-    });
-    return out.as_const();
+    const auto* const stored = is_sparse_ ? &std::get<SparseView<T>>(values) : nullptr;
+    Seen entry{.place = place,
+               .index = stored ? stored->indices[stored->offsets[line] + n] : n,
+               .value = of(values),
+               .weight = weights_ ? of(weights) : 1};
+    const Block corner = piece.within(a_.block());
+    const T* const w = factors_.rows.view().row(corner.rows.begin + (by_rows ? line : entry.index));
+    const T* const h = factors_.cols.view().row(corner.cols.begin + (by_rows ? entry.index : line));
+    double estimate = 0;
+    for (Index c = 0; c < rank_; ++c) estimate += static_cast<double>(w[c]) * h[c];
+    entry.r = std::abs(entry.value - estimate) * std::sqrt(entry.weight);
+    return entry;
   }
 
   PreparedMatrix<T> matrix_;
@@ -272,7 +275,9 @@ class Reweighing final : public BatchSource<T> {
   std::optional<BlockReader<T>> weights_;
   ByAxis<DenseBlock<T>> factors_;  ///< both tall
   bool is_sparse_;
-  Scan scan_;
+  Axis major_ = a_.major();
+  Index rank_;
+  int threads_;
   double limit_ = 0;
 };
 

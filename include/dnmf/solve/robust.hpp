@@ -68,7 +68,7 @@ class RobustFit {
         save_empty_checkpoint(comm(), job_.checkpoints.folder);
         return {std::move(fit), scale};
       }
-      const Reweighing<T> by{matrix_, fit, job_.objective.known.observed_only};
+      Reweighing<T> by{matrix_, fit, job_.objective.known.observed_only};
       if (!robust_.scale && round < scaling_rounds) scale = by.typical_residual();
       const Residuals before = std::exchange(now, by.residuals(robust_.limit * scale));
       history.push_back({iterations_, now.loss, clock_.seconds()});

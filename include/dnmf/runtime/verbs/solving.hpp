@@ -31,7 +31,7 @@ inline bool leaves_penalty_open(const DatasetState& data, const FitTask& task, c
          std::ranges::none_of(all_settings(), names_a_term);
 }
 
-/// Every member but `describe` is collective.
+/// Only `solve` is collective.
 template <Scalar T>
 class TaskSolver {
  public:
@@ -41,6 +41,7 @@ class TaskSolver {
   Factorization<T> solve(const Job& job) {
     if (lacks_sized_columns(task_, loaded_.alignment, job)) {
       const auto once = [&](const PreparedMatrix<T>& matrix, const Job& each) {
+        matrix_ = matrix;
         return solve_once(matrix, each);
       };
       return solve_at_models_scale<T>(data_.context, task_, loaded_, job, once);
@@ -57,6 +58,9 @@ class TaskSolver {
       return solve_once(loaded_.matrix, job);
     }
   }
+
+  /// The matrix that the last solve had.
+  const PreparedMatrix<T>& matrix() const { return matrix_; }
 
   /// Adds to a model what was chosen or found on the way.
   void describe(ModelState& model) const {
@@ -125,6 +129,7 @@ class TaskSolver {
   const DatasetState& data_;
   const FitTask& task_;
   const Loaded<T>& loaded_;
+  PreparedMatrix<T> matrix_ = loaded_.matrix;
   PenaltyChoice penalty_;
   Json of_robust_fit_ = Json::object();
 };
