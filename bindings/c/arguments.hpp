@@ -116,6 +116,20 @@ inline std::variant<float, double> scalar_of(int type) {
   return double{};
 }
 
+/// The same for the values of a matrix.
+inline std::variant<float, double, std::uint8_t, std::int8_t, std::uint16_t, std::int16_t>
+stored_type_of(int type) {
+  if (type == DNMF_UINT8) return std::uint8_t{};
+  if (type == DNMF_INT8) return std::int8_t{};
+  if (type == DNMF_UINT16) return std::uint16_t{};
+  if (type == DNMF_INT16) return std::int16_t{};
+  if (type == DNMF_FLOAT32) return float{};
+  if (type != DNMF_FLOAT64) {
+    refuse("values must be DNMF_FLOAT32, DNMF_FLOAT64, or 8-bit or 16-bit integers, not ", type);
+  }
+  return double{};
+}
+
 inline std::variant<std::int32_t, std::int64_t> integer_of(int type) {
   if (type == DNMF_INT32) return std::int32_t{};
   if (type != DNMF_INT64)
@@ -131,18 +145,19 @@ struct Array {
   void* values = nullptr;
   Index leading = 0;
 
-  /// Collective. Calls use(DenseView<T>) if the array is sound on every process.
-  template <std::invocable<DenseView<float>> Use>
-  auto visit(const AnyCommunicator& comm, const Use& use) const {
-    const auto view = [&]<Scalar T>(T) {
+  /// Collective. Calls use(DenseView<T>) if the array is sound on every process. `type_of` says
+  /// which types it may have.
+  template <std::invocable<DenseView<float>> Use, std::invocable<int> TypeOf = decltype(&scalar_of)>
+  auto visit(const AnyCommunicator& comm, const Use& use, TypeOf type_of = scalar_of) const {
+    const auto view = [&]<StoredElement T>(T) {
       const Shape lines = major_axis(order) == Axis::rows ? shape : shape.transposed();
       const DenseView<T> by_rows{static_cast<T*>(values), lines.rows, lines.cols,
                                  lines.rows > 1 ? leading : std::max<Index>(lines.cols, 1)};
       check_strides(by_rows);
       return major_axis(order) == Axis::rows ? by_rows : by_rows.transposed();
     };
-    together(comm, [&] { std::visit([&](auto scalar) { view(scalar); }, scalar_of(type)); });
-    return std::visit([&](auto scalar) { return use(view(scalar)); }, scalar_of(type));
+    together(comm, [&] { std::visit([&](auto scalar) { view(scalar); }, type_of(type)); });
+    return std::visit([&](auto scalar) { return use(view(scalar)); }, type_of(type));
   }
 };
 

@@ -62,14 +62,37 @@ int solved(const dnmf_dataset* dataset, const dnmf_settings* settings, dnmf_mode
   });
 }
 
-/// Collective. Calls use(DenseMatrix<T>) on W, for Axis::rows, or on H.
-template <std::invocable<const DenseMatrix<float>&> Use>
-void with_factor(const Model& model, Axis axis, const Use& use) {
-  if (model.settings().text("precision") == "float64") {
-    use(axis == Axis::rows ? model.w<double>() : model.h<double>());
-  } else {
-    use(axis == Axis::rows ? model.w<float>() : model.h<float>());
+/// One of a model's matrices, as a C constant names it.
+struct Part {
+  explicit Part(int constant) {
+    constexpr std::array names{"W",     "H",      "W_low",      "W_high",
+                               "H_low", "H_high", "row_errors", "column_errors"};
+    const bool is_extra = constant > DNMF_H && constant <= DNMF_COLUMN_ERRORS;
+    if (!is_extra) factor_axis(constant);
+    name = names.at(constant - DNMF_W);
   }
+
+  /// The axis that processes share it out by.
+  Axis axis() const { return name.starts_with('H') ? Axis::cols : Axis::rows; }
+
+  /// Calls use(DenseMatrix<T>) on it.
+  template <std::invocable<const DenseMatrix<float>&> Use>
+  void with(const Model& model, const Use& use) const {
+    const auto as = [&]<Scalar T>(T) {
+      use(name == "W" ? model.w<T>() : name == "H" ? model.h<T>() : model.extra<T>(name));
+    };
+    model.settings().text("precision") == "float64" ? as(double{}) : as(float{});
+  }
+
+  std::string_view name;
+};
+
+/// A caller's array, which may be null if it is empty.
+template <class T>
+  requires std::is_arithmetic_v<T>
+std::span<T> list_of(T* first, std::int64_t count, const char* what) {
+  if (count < 0) refuse("the ", what, " can't have ", count, " entries");
+  return std::span<T>(count > 0 ? given(first, what) : first, count);
 }
 
 }  // namespace
@@ -153,7 +176,8 @@ int dnmf_matrix_dense(const dnmf_context* context, int sharing, int order, int64
   return handed_over(matrix, [&] {
     const AnyCommunicator& comm = given(context, "context")->value.comm;
     const Array mine{order, {rows, cols}, type, const_cast<void*>(values), leading};
-    return mine.visit(comm, [&](auto view) { return wrapped(comm, sharing, view.as_const()); });
+    return mine.visit(
+        comm, [&](auto view) { return wrapped(comm, sharing, view.as_const()); }, stored_type_of);
   });
 }
 
@@ -163,8 +187,8 @@ int dnmf_matrix_sparse(const dnmf_context* context, int sharing, int order, int6
                        dnmf_matrix** matrix) {
   return handed_over(matrix, [&] {
     const AnyCommunicator& comm = given(context, "context")->value.comm;
-    const auto as = [&]<Scalar T, std::integral Offset, std::integral Position>(T, Offset,
-                                                                                Position) {
+    const auto as = [&]<StoredElement T, std::integral Offset, std::integral Position>(T, Offset,
+                                                                                       Position) {
       return wrapped(comm, sharing,
                      CompressedView{rows, cols, static_cast<const Offset*>(offsets),
                                     static_cast<const Position*>(indices),
@@ -172,7 +196,7 @@ int dnmf_matrix_sparse(const dnmf_context* context, int sharing, int order, int6
     };
     const auto types = together(comm, [&] {
       major_axis(order);
-      return std::tuple{scalar_of(type), integer_of(offset_type), integer_of(index_type)};
+      return std::tuple{stored_type_of(type), integer_of(offset_type), integer_of(index_type)};
     });
     return std::visit(as, std::get<0>(types), std::get<1>(types), std::get<2>(types));
   });
@@ -236,6 +260,18 @@ int dnmf_consensus(const dnmf_dataset* dataset, const dnmf_settings* settings, d
                 [](const Dataset& data, const Settings& all) { return consensus(data, all); });
 }
 
+int dnmf_attribute(const dnmf_dataset* dataset, const dnmf_settings* settings, dnmf_model** model) {
+  return solved(dataset, settings, model,
+                [](const Dataset& data, const Settings& all) { return attribute(data, all); });
+}
+
+int dnmf_bootstrap(const dnmf_model* model, const dnmf_dataset* dataset,
+                   const dnmf_settings* settings, dnmf_model** result) {
+  return solved(dataset, settings, result, [&](const Dataset& data, const Settings& all) {
+    return given(model, "model")->value.bootstrap(data, all);
+  });
+}
+
 int dnmf_transform(const dnmf_model* model, const dnmf_dataset* dataset,
                    const dnmf_settings* settings, dnmf_model** result) {
   return solved(dataset, settings, result, [&](const Dataset& data, const Settings& all) {
@@ -270,10 +306,10 @@ int dnmf_model_shape(const dnmf_model* model, int64_t* rows, int64_t* cols, int6
 
 int dnmf_model_part(const dnmf_model* model, int factor, int64_t* first, int64_t* count) {
   return guarded([&] {
-    const Axis axis = factor_axis(factor);
-    with_factor(given(model, "model")->value, axis, [&](const auto& matrix) {
-      put(first, matrix.block().along(axis).begin);
-      put(count, matrix.block().along(axis).size());
+    const Part part{factor};
+    part.with(given(model, "model")->value, [&](const auto& matrix) {
+      put(first, matrix.block().along(part.axis()).begin);
+      put(count, matrix.block().along(part.axis()).size());
     });
   });
 }
@@ -282,11 +318,12 @@ int dnmf_model_copy(const dnmf_model* model, int factor, int order, int64_t rows
                     int type, void* values, int64_t leading) {
   return guarded([&] {
     const Array to{order, {rows, cols}, type, values, leading};
-    with_factor(given(model, "model")->value, factor_axis(factor), [&](const auto& matrix) {
+    const Part part{factor};
+    part.with(given(model, "model")->value, [&](const auto& matrix) {
       together(model->comm, [&] {
         if (matrix.block().shape() == to.shape) return;
-        refuse("this process's part of ", factor == DNMF_W ? "W" : "H", " is ",
-               matrix.block().shape(), ", not ", to.shape);
+        refuse("this process's part of ", part.name, " is ", matrix.block().shape(), ", not ",
+               to.shape);
       });
       to.visit(model->comm, [&](auto view) { detail::copy(matrix.local().view(), view); });
     });
@@ -315,6 +352,40 @@ int dnmf_model_label(dnmf_model* model, int axis, int64_t position, const char**
     const LabelSource& labels = model->value.labels(label_axis(axis));
     model->text = labels ? labels({position, position + 1}).at(0) : "";
     put(text, model->text.c_str());
+  });
+}
+
+int dnmf_model_position(const dnmf_model* model, int axis, const char* label, int64_t* position) {
+  return guarded([&] {
+    put(position,
+        given(model, "model")->value.positions(label_axis(axis), {given(label, "label")})[0]);
+  });
+}
+
+int dnmf_predict(const dnmf_model* model, int64_t count, const int64_t* rows,
+                 const int64_t* columns, double* values) {
+  return guarded([&] {
+    const auto [i, j, to] = together(given(model, "model")->comm, [&] {
+      return std::tuple{list_of(rows, count, "list of rows"),
+                        list_of(columns, count, "list of columns"),
+                        list_of(values, count, "list of values")};
+    });
+    std::ranges::copy(model->value.predict(i, j), to.begin());
+  });
+}
+
+int dnmf_recommend(const dnmf_model* model, int64_t row, int64_t excluded_count,
+                   const int64_t* excluded, int64_t count, int64_t* columns, double* scores) {
+  return guarded([&] {
+    const auto [barred, places, to] = together(given(model, "model")->comm, [&] {
+      return std::tuple{list_of(excluded, excluded_count, "list of excluded columns"),
+                        list_of(columns, count, "list of columns"),
+                        list_of(scores, count, "list of scores")};
+    });
+    std::vector<Recommendation> best = model->value.recommend(row, count, barred);
+    best.resize(count);
+    std::ranges::transform(best, places.begin(), &Recommendation::column);
+    std::ranges::transform(best, to.begin(), &Recommendation::score);
   });
 }
 

@@ -13,7 +13,8 @@ module dnmf
 
   public :: DNMF_OK, DNMF_FAILED, DNMF_BAD_INPUT, DNMF_INTERRUPTED, DNMF_ROW_MAJOR, &
             DNMF_COLUMN_MAJOR, DNMF_W, DNMF_H, DNMF_ROWS, DNMF_COLUMNS, DNMF_WHOLE, DNMF_BY_ROWS, &
-            DNMF_BY_COLUMNS, DNMF_ANSWER, DNMF_NOTE, DNMF_WARNING
+            DNMF_BY_COLUMNS, DNMF_ANSWER, DNMF_NOTE, DNMF_WARNING, DNMF_W_LOW, DNMF_W_HIGH, &
+            DNMF_H_LOW, DNMF_H_HIGH, DNMF_ROW_ERRORS, DNMF_COLUMN_ERRORS
   public :: dnmf_context, dnmf_settings, dnmf_matrix, dnmf_dataset, dnmf_model, dnmf_session
   public :: dnmf_version, dnmf_message, dnmf_destroy, dnmf_context_create, dnmf_context_on_message, &
             dnmf_context_on_progress, dnmf_context_on_interrupt, dnmf_settings_create, dnmf_set, &
@@ -22,7 +23,8 @@ module dnmf
             dnmf_consensus, dnmf_transform, dnmf_run, dnmf_model_load, dnmf_model_save, &
             dnmf_model_shape, dnmf_model_number, dnmf_model_record, dnmf_model_label, dnmf_part, &
             dnmf_copy, dnmf_session_create, dnmf_session_step, dnmf_session_solve, &
-            dnmf_session_refit, dnmf_session_progress, dnmf_session_model
+            dnmf_session_refit, dnmf_session_progress, dnmf_session_model, dnmf_attribute, &
+            dnmf_bootstrap, dnmf_model_position, dnmf_predict, dnmf_recommend
 
   !> Settings that were never created are the defaults.
   type :: dnmf_settings
@@ -45,7 +47,7 @@ module dnmf
   end type
 
   interface dnmf_matrix_dense
-    module procedure dense_singles, dense_doubles
+    module procedure dense_singles, dense_doubles, dense_bytes, dense_shorts
   end interface
   !> There is one offset more than there are lines, and each line is `width` entries long. Offsets and
   !> indices count from 1, unless `base` is 0.
@@ -164,6 +166,22 @@ contains
     type(dnmf_context), intent(in) :: context
     integer, intent(in) :: sharing
     real(c_double), intent(in), pointer, asynchronous :: values(:, :)
+    type(dnmf_matrix), intent(out) :: matrix
+    status = dense(context, sharing, describe(values), matrix)
+  end function
+
+  integer function dense_bytes(context, sharing, values, matrix) result(status)
+    type(dnmf_context), intent(in) :: context
+    integer, intent(in) :: sharing
+    integer(c_int8_t), intent(in), pointer, asynchronous :: values(:, :)
+    type(dnmf_matrix), intent(out) :: matrix
+    status = dense(context, sharing, describe(values), matrix)
+  end function
+
+  integer function dense_shorts(context, sharing, values, matrix) result(status)
+    type(dnmf_context), intent(in) :: context
+    integer, intent(in) :: sharing
+    integer(c_int16_t), intent(in), pointer, asynchronous :: values(:, :)
     type(dnmf_matrix), intent(out) :: matrix
     status = dense(context, sharing, describe(values), matrix)
   end function
@@ -359,6 +377,59 @@ contains
     type(dnmf_settings), intent(in) :: settings
     type(dnmf_model), intent(out) :: transformed
     status = c_transform(model%it, dataset%it, settings%it, transformed%it)
+  end function
+
+  integer function dnmf_attribute(dataset, settings, model) result(status)
+    type(dnmf_dataset), intent(in) :: dataset
+    type(dnmf_settings), intent(in) :: settings
+    type(dnmf_model), intent(out) :: model
+    status = c_attribute(dataset%it, settings%it, model%it)
+  end function
+
+  integer function dnmf_bootstrap(model, dataset, settings, with_intervals) result(status)
+    type(dnmf_model), intent(in) :: model
+    type(dnmf_dataset), intent(in) :: dataset
+    type(dnmf_settings), intent(in) :: settings
+    type(dnmf_model), intent(out) :: with_intervals
+    status = c_bootstrap(model%it, dataset%it, settings%it, with_intervals%it)
+  end function
+
+  !> The position is 0 if the model has no such label.
+  integer function dnmf_model_position(model, axis, label, position) result(status)
+    type(dnmf_model), intent(in) :: model
+    integer, intent(in) :: axis
+    character(*), intent(in) :: label
+    integer(c_int64_t), intent(out) :: position
+    position = -1
+    status = c_model_position(model%it, int(axis, c_int), to_c(label), position)
+    position = position + 1
+  end function
+
+  !> There is a value for each row and each column. A position of 0 is a line that the model lacks.
+  integer function dnmf_predict(model, rows, columns, values) result(status)
+    type(dnmf_model), intent(in) :: model
+    integer(c_int64_t), intent(in) :: rows(:), columns(:)
+    real(c_double), intent(out) :: values(:)
+    status = c_predict(model%it, common_size([size(rows), size(columns), size(values)]), rows - 1, &
+                       columns - 1, values)
+  end function
+
+  !> It finds as many as `columns` has room for. Any that are left over are 0.
+  integer function dnmf_recommend(model, row, excluded, columns, scores) result(status)
+    type(dnmf_model), intent(in) :: model
+    integer(c_int64_t), intent(in) :: row, excluded(:)
+    integer(c_int64_t), intent(out) :: columns(:)
+    real(c_double), intent(out) :: scores(:)
+    columns = -1
+    status = c_recommend(model%it, row - 1, size(excluded, kind=c_int64_t), excluded - 1, &
+                         common_size([size(columns), size(scores)]), columns, scores)
+    columns = columns + 1
+  end function
+
+  !> It is -1, which C refuses, for arrays of different sizes.
+  integer(c_int64_t) function common_size(sizes)
+    integer, intent(in) :: sizes(:)
+    common_size = merge(sizes(1), -1, all(sizes == sizes(1)))
   end function
 
   integer function dnmf_run(context, verb, settings) result(status)

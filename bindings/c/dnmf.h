@@ -28,11 +28,26 @@ enum {
 /** The types of arrays. */
 enum { DNMF_FLOAT32 = 11, DNMF_FLOAT64 = 12, DNMF_INT32 = 13, DNMF_INT64 = 14 };
 
+/** The values of a matrix may also be these, which are used as they are. */
+enum { DNMF_UINT8 = 15, DNMF_INT8 = 16, DNMF_UINT16 = 17, DNMF_INT16 = 18 };
+
 /** Which lines are stored together. For a sparse matrix, these are CSR and CSC. */
 enum { DNMF_ROW_MAJOR = 21, DNMF_COLUMN_MAJOR = 22 };
 
 /** The two factors. W goes with the rows of A, and H with its columns. */
 enum { DNMF_W = 31, DNMF_H = 32 };
+
+/** What dnmf_model_part and dnmf_model_copy take beside the factors. The ends of a bootstrap's
+ * intervals are shaped like their factor. The errors that the setting "errors" asks for have a row
+ * for each row or column of A, with its relative error, cosine and loss. */
+enum {
+  DNMF_W_LOW = 33,
+  DNMF_W_HIGH = 34,
+  DNMF_H_LOW = 35,
+  DNMF_H_HIGH = 36,
+  DNMF_ROW_ERRORS = 37,
+  DNMF_COLUMN_ERRORS = 38
+};
 
 /** The two axes of a matrix. */
 enum { DNMF_ROWS = 41, DNMF_COLUMNS = 42 };
@@ -132,7 +147,12 @@ int dnmf_fit(const dnmf_dataset* dataset, const dnmf_settings* settings, dnmf_mo
 int dnmf_select(const dnmf_dataset* dataset, const dnmf_settings* settings, dnmf_model** model);
 /** Collective. The medians of several runs at the setting "rank". */
 int dnmf_consensus(const dnmf_dataset* dataset, const dnmf_settings* settings, dnmf_model** model);
-/** Collective. Finds W for new rows, with the model's H held fixed. */
+/** Collective. Which few components of the catalogue "fixed_w" or "fixed_h" each sample has. */
+int dnmf_attribute(const dnmf_dataset* dataset, const dnmf_settings* settings, dnmf_model** model);
+/** Collective. The model with 95% intervals, from the dataset that it was fitted to. */
+int dnmf_bootstrap(const dnmf_model* model, const dnmf_dataset* dataset,
+                   const dnmf_settings* settings, dnmf_model** result);
+/** Collective. Finds W for new rows, or H for new columns, with the other factor held fixed. */
 int dnmf_transform(const dnmf_model* model, const dnmf_dataset* dataset,
                    const dnmf_settings* settings, dnmf_model** result);
 /** Collective. Does any verb of the command, with its flags as settings. */
@@ -155,6 +175,16 @@ int dnmf_model_number(const dnmf_model* model, const char* name, double* value);
 int dnmf_model_record(dnmf_model* model, const char** text);
 /** The label of a row or a column, from 0, which is empty if there is none. It lasts as long. */
 int dnmf_model_label(dnmf_model* model, int axis, int64_t position, const char** text);
+/** The position of a label, from 0, or else -1. It goes through all the labels. */
+int dnmf_model_position(const dnmf_model* model, int axis, const char* label, int64_t* position);
+/** Collective. W H at `count` pairs of positions, which are the same on every process. A position
+ * of -1 stands for a line that the model lacks, and the mean of its factor is used. */
+int dnmf_predict(const dnmf_model* model, int64_t count, const int64_t* rows,
+                 const int64_t* columns, double* values);
+/** Collective. The `count` columns with the largest estimates in a row, best first, without the
+ * `excluded` ones. If there are fewer, the other columns are -1 and their scores 0. */
+int dnmf_recommend(const dnmf_model* model, int64_t row, int64_t excluded_count,
+                   const int64_t* excluded, int64_t count, int64_t* columns, double* scores);
 void dnmf_model_destroy(dnmf_model* model);
 
 /** Collective, as are the functions below. It takes the settings of a fit. */

@@ -6,8 +6,11 @@ module dnmf_c
 
   integer, parameter :: DNMF_OK = 0, DNMF_FAILED = 1, DNMF_BAD_INPUT = 2, DNMF_INTERRUPTED = 3
   integer, parameter :: DNMF_FLOAT32 = 11, DNMF_FLOAT64 = 12, DNMF_INT32 = 13, DNMF_INT64 = 14
+  integer, parameter :: DNMF_INT8 = 16, DNMF_INT16 = 18
   integer, parameter :: DNMF_ROW_MAJOR = 21, DNMF_COLUMN_MAJOR = 22
   integer, parameter :: DNMF_W = 31, DNMF_H = 32
+  integer, parameter :: DNMF_W_LOW = 33, DNMF_W_HIGH = 34, DNMF_H_LOW = 35, DNMF_H_HIGH = 36, &
+                        DNMF_ROW_ERRORS = 37, DNMF_COLUMN_ERRORS = 38
   integer, parameter :: DNMF_ROWS = 41, DNMF_COLUMNS = 42
   integer, parameter :: DNMF_WHOLE = 0, DNMF_BY_ROWS = -1, DNMF_BY_COLUMNS = -2
   integer, parameter :: DNMF_ANSWER = 51, DNMF_NOTE = 52, DNMF_WARNING = 53
@@ -25,7 +28,7 @@ module dnmf_c
 
   interface describe
     module procedure describe_singles, describe_doubles, describe_int32_list, describe_int64_list, &
-                     describe_single_list, describe_double_list
+                     describe_single_list, describe_double_list, describe_bytes, describe_shorts
   end interface
 
   interface
@@ -168,6 +171,42 @@ module dnmf_c
       import
       type(c_ptr), value :: model, dataset, settings
       type(c_ptr), intent(out) :: result
+    end function
+    integer(c_int) function c_attribute(dataset, settings, model) bind(c, name="dnmf_attribute")
+      import
+      type(c_ptr), value :: dataset, settings
+      type(c_ptr), intent(out) :: model
+    end function
+    integer(c_int) function c_bootstrap(model, dataset, settings, result) &
+        bind(c, name="dnmf_bootstrap")
+      import
+      type(c_ptr), value :: model, dataset, settings
+      type(c_ptr), intent(out) :: result
+    end function
+    integer(c_int) function c_model_position(model, axis, label, position) &
+        bind(c, name="dnmf_model_position")
+      import
+      type(c_ptr), value :: model
+      integer(c_int), value :: axis
+      character(kind=c_char), intent(in) :: label(*)
+      integer(c_int64_t), intent(out) :: position
+    end function
+    integer(c_int) function c_predict(model, count, rows, columns, values) &
+        bind(c, name="dnmf_predict")
+      import
+      type(c_ptr), value :: model
+      integer(c_int64_t), value :: count
+      integer(c_int64_t), intent(in) :: rows(*), columns(*)
+      real(c_double), intent(out) :: values(*)
+    end function
+    integer(c_int) function c_recommend(model, row, excluded_count, excluded, count, columns, &
+        scores) bind(c, name="dnmf_recommend")
+      import
+      type(c_ptr), value :: model
+      integer(c_int64_t), value :: row, excluded_count, count
+      integer(c_int64_t), intent(in) :: excluded(*)
+      integer(c_int64_t), intent(out) :: columns(*)
+      real(c_double), intent(out) :: scores(*)
     end function
     integer(c_int) function c_run(context, verb, settings) bind(c, name="dnmf_run")
       import
@@ -330,6 +369,32 @@ contains
     it%cols = size(b, 2, c_int64_t)
     if (it%rows*it%cols == 0) return
     call locate(it, 8, c_loc(b(1, 1)), c_loc(b(it%rows, 1)), c_loc(b(1, min(2_c_int64_t, it%cols))))
+    if (it%rows == 1) call check_row(it, c_loc(b(1, it%cols)), c_loc(b(1:1, it%cols)))
+  end function
+
+  type(described) function describe_bytes(a) result(it)
+    integer(c_int8_t), intent(in), pointer :: a(:, :)
+    integer(c_int8_t), pointer :: b(:, :)
+    it = described(type=DNMF_INT8)
+    if (.not. associated(a)) return
+    b(1:, 1:) => a
+    it%rows = size(b, 1, c_int64_t)
+    it%cols = size(b, 2, c_int64_t)
+    if (it%rows*it%cols == 0) return
+    call locate(it, 1, c_loc(b(1, 1)), c_loc(b(it%rows, 1)), c_loc(b(1, min(2_c_int64_t, it%cols))))
+    if (it%rows == 1) call check_row(it, c_loc(b(1, it%cols)), c_loc(b(1:1, it%cols)))
+  end function
+
+  type(described) function describe_shorts(a) result(it)
+    integer(c_int16_t), intent(in), pointer :: a(:, :)
+    integer(c_int16_t), pointer :: b(:, :)
+    it = described(type=DNMF_INT16)
+    if (.not. associated(a)) return
+    b(1:, 1:) => a
+    it%rows = size(b, 1, c_int64_t)
+    it%cols = size(b, 2, c_int64_t)
+    if (it%rows*it%cols == 0) return
+    call locate(it, 2, c_loc(b(1, 1)), c_loc(b(it%rows, 1)), c_loc(b(1, min(2_c_int64_t, it%cols))))
     if (it%rows == 1) call check_row(it, c_loc(b(1, it%cols)), c_loc(b(1:1, it%cols)))
   end function
 

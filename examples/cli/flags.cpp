@@ -92,6 +92,13 @@ void declare(CLI::App& parser, const Setting& setting, const dnmf::Verb& verb,
   if (!setting.choices.empty()) option->transform(CLI::IsMember(setting.choices, CLI::ignore_case));
 }
 
+/// Throws the library's advice for a flag such as --batch or --batch-key.
+void explain_batch(const std::vector<std::string>& words) {
+  for (const std::string& word : words) {
+    if (word.starts_with("--batch")) dnmf::Settings{}.about(word.substr(2, word.find('=') - 2));
+  }
+}
+
 }  // namespace
 
 Request parse(int count, char** words) {
@@ -116,6 +123,7 @@ Request parse(int count, char** words) {
     app.exit(question, answer);
     return {.text = answer.str()};
   } catch (const CLI::ParseError& error) {
+    explain_batch({words, words + count});
     throw misuse(std::string{error.what()} + " (see --help)");
   }
   if (app.get_subcommands().empty()) throw misuse("name a command\n" + app.help());

@@ -58,7 +58,8 @@ Status run(const dnmf::AnyCommunicator& comm, int count, char** words) {
     if (request.verb.empty()) return done;
     Terminal terminal{speaks && !request.quiet};
     // These verbs have nothing to save, and must only remove their draft before a signal ends them.
-    const bool only_writes = request.verb == "convert" || request.verb == "generate";
+    const bool only_writes = request.verb == "convert" || request.verb == "generate" ||
+                             request.verb == "predict" || request.verb == "recommend";
     if (only_writes) catch_stop_signals();
     const dnmf::Context context{
         .comm = comm,

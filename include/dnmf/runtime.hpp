@@ -13,8 +13,10 @@
 #include <dnmf/runtime/data/preparing.hpp>
 #include <dnmf/runtime/data/writing_definitions.hpp>
 #include <dnmf/runtime/model/components_definitions.hpp>
+#include <dnmf/runtime/model/errors.hpp>
 #include <dnmf/runtime/model/loading.hpp>
 #include <dnmf/runtime/model/model_definitions.hpp>
+#include <dnmf/runtime/model/predictions.hpp>
 #include <dnmf/runtime/model/record_definitions.hpp>
 #include <dnmf/runtime/report/page_definitions.hpp>
 #include <dnmf/runtime/report/ranks.hpp>
@@ -25,11 +27,14 @@
 #include <dnmf/runtime/settings/placement_definitions.hpp>
 #include <dnmf/runtime/settings/settings_definitions.hpp>
 #include <dnmf/runtime/settings/table.hpp>
+#include <dnmf/runtime/verbs/attribute.hpp>
+#include <dnmf/runtime/verbs/bootstrap.hpp>
 #include <dnmf/runtime/verbs/convert.hpp>
 #include <dnmf/runtime/verbs/fit.hpp>
 #include <dnmf/runtime/verbs/generate.hpp>
 #include <dnmf/runtime/verbs/info.hpp>
 #include <dnmf/runtime/verbs/plan.hpp>
+#include <dnmf/runtime/verbs/predict.hpp>
 #include <dnmf/runtime/verbs/run.hpp>
 #include <dnmf/runtime/verbs/select.hpp>
 #include <dnmf/runtime/verbs/session_definitions.hpp>

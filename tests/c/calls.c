@@ -136,6 +136,56 @@ static void a_model_is_saved_loaded_and_applied(dnmf_context* context, dnmf_data
   dnmf_model_destroy(model);
 }
 
+static void a_model_is_assessed_and_predicts(dnmf_context* context, dnmf_dataset* dataset) {
+  const float known[2][cols] = {{1, 2, 0, 0}, {0, 1, 3, 1}};
+  int64_t row = 2, column = -1, first = 0, count = 0, best[cols] = {0};
+  double value = 0, scores[cols] = {0}, part[rows][3] = {{0}};
+  dnmf_settings* settings = NULL;
+  dnmf_matrix* catalogue = NULL;
+  dnmf_model *model = NULL, *with_intervals = NULL;
+  OK(dnmf_settings_create(&settings));
+  OK(dnmf_matrix_dense(context, DNMF_WHOLE, DNMF_ROW_MAJOR, 2, cols, DNMF_FLOAT32, known, cols,
+                       &catalogue));
+  OK(dnmf_set_matrix(settings, "fixed_h", catalogue));
+  OK(dnmf_set_integer(settings, "errors", 1));
+  OK(dnmf_attribute(dataset, settings, &model));
+  OK(dnmf_model_part(model, DNMF_ROW_ERRORS, &first, &count));
+  OK(dnmf_model_copy(model, DNMF_ROW_ERRORS, DNMF_ROW_MAJOR, count, 3, DNMF_FLOAT64, part, 3));
+  EXPECT(part[0][0] < 1e-6 && part[0][1] > 0.999);
+  REFUSED(dnmf_model_part(model, DNMF_W_HIGH, &first, &count), "bootstrap");
+  OK(dnmf_bootstrap(model, dataset, NULL, &with_intervals));
+  OK(dnmf_model_copy(with_intervals, DNMF_W_HIGH, DNMF_ROW_MAJOR, count, 2, DNMF_FLOAT64, part, 3));
+  EXPECT(fabs(part[0][0] - a[first][0]) < 1e-3);
+
+  OK(dnmf_model_position(model, DNMF_COLUMNS, "three", &column));
+  OK(dnmf_predict(model, 1, &row, &column, &value));
+  EXPECT(column == 2 && fabs(value - 3) < 1e-5);
+  OK(dnmf_recommend(model, row, 1, &column, cols, best, scores));
+  EXPECT(best[0] == 1 && fabs(scores[0] - 5) < 1e-5 && best[1] == 0 && best[3] == -1);
+  REFUSED(dnmf_predict(model, 1, NULL, &column, &value), "null");
+  dnmf_model_destroy(with_intervals);
+  dnmf_model_destroy(model);
+  dnmf_matrix_destroy(catalogue);
+  dnmf_settings_destroy(settings);
+}
+
+static void narrow_integers_are_fitted(dnmf_context* context, dnmf_settings* settings) {
+  const uint8_t bytes[3][2] = {{200, 0}, {0, 250}, {200, 250}};
+  const int64_t last_row = 2, last_column = 1;
+  double value = 0;
+  dnmf_matrix* matrix = NULL;
+  dnmf_dataset* dataset = NULL;
+  dnmf_model* model = NULL;
+  OK(dnmf_matrix_dense(context, DNMF_WHOLE, DNMF_ROW_MAJOR, 3, 2, DNMF_UINT8, bytes, 2, &matrix));
+  OK(dnmf_dataset_create(context, matrix, NULL, &dataset));
+  OK(dnmf_fit(dataset, settings, &model));
+  OK(dnmf_predict(model, 1, &last_row, &last_column, &value));
+  EXPECT(fabs(value - 250) < 0.5);
+  dnmf_model_destroy(model);
+  dnmf_dataset_destroy(dataset);
+  dnmf_matrix_destroy(matrix);
+}
+
 static void a_session_follows_the_matrix(dnmf_dataset* dataset, dnmf_settings* settings) {
   dnmf_session* session = NULL;
   dnmf_model* model = NULL;
@@ -210,6 +260,8 @@ int main(int count, char** words) {
   mistakes_get_a_status_and_a_message(context, settings);
   sparse_columns_give_the_same_fit(context, settings);
   a_model_is_saved_loaded_and_applied(context, dataset, settings, folder);
+  a_model_is_assessed_and_predicts(context, dataset);
+  narrow_integers_are_fitted(context, settings);
   a_session_follows_the_matrix(dataset, settings);
   hooks_are_heard(matrix, settings);
 

@@ -25,6 +25,10 @@ program calls
   integer(c_int64_t) :: rows, cols, rank, first, count
   real(c_double) :: error
   logical :: goes_on
+  integer(c_int16_t), target :: shorts(2, 4) = &
+    reshape(int([300, 30, 600, 60, 0, 0, 0, 0], c_int16_t), [2, 4])
+  integer(c_int64_t) :: best(4)
+  real(c_double) :: scores(4)
 
   call ok(dnmf_context_create(context))
   call ok(dnmf_context_on_message(context, c_null_funptr, c_null_ptr))
@@ -101,6 +105,23 @@ program calls
   call ok(dnmf_fit(dataset, settings, model))
   call ok(dnmf_copy(model, DNMF_W, wide(:, 1:1)))
   call expect(abs(wide(1, 1)/wide(6, 1) - 2) < 1e-4, "the bounds")
+
+  ! Positions count from 1 in predictions too, and 0 is none.
+  call ok(dnmf_matrix_dense(context, DNMF_WHOLE, shorts, matrix))
+  call ok(dnmf_matrix_set_labels(matrix, DNMF_ROWS, ["ant", "bee"]))
+  call ok(dnmf_dataset_create(context, matrix, defaults, dataset))
+  call ok(dnmf_settings_create(settings))
+  call ok(dnmf_set(settings, "fixed_h", component))
+  call ok(dnmf_attribute(dataset, settings, model))
+  call ok(dnmf_bootstrap(model, dataset, defaults, loaded))
+  call ok(dnmf_copy(loaded, DNMF_W_LOW, w(1:2, 1:1)))
+  call expect(abs(w(2, 1) - 30) < 0.01, "an interval")
+  call ok(dnmf_model_position(model, DNMF_ROWS, "bee", first))
+  call ok(dnmf_predict(model, [first], [2_c_int64_t], scores(1:1)))
+  call expect(first == 2 .and. abs(scores(1) - 60) < 0.01, "a prediction")
+  call ok(dnmf_recommend(model, first, [3_c_int64_t], best, scores))
+  call expect(all(best == [2, 1, 4, 0]), "the recommendations")
+  call refused(dnmf_predict(model, [first], best, scores), "entries")
 
 contains
 

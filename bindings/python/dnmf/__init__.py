@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ._library import engine as _compiled
 from ._messages import ResultWarning
 from ._model import Model, load
-from ._verbs import annotate, consensus, convert, fit, generate, info, plan, select
+from ._verbs import annotate, attribute, consensus, convert, fit, generate, info, plan, select
 
 __version__: str = _compiled.version
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Model",
     "ResultWarning",
     "annotate",
+    "attribute",
     "consensus",
     "convert",
     "fit",

@@ -9,14 +9,16 @@ from typing import Any, Self
 import numpy as np
 
 from ._containers import Unstored, chosen_variable, has_variables, in_order_of, unfolded
+from ._groups import groups_of, take_groups
 from ._inputs import Input, Matrix, input_of
 from ._keywords import LABELS, as_one_path, is_matrix, is_path, spell
 from ._library import CUDA_MODULE, encode, engine, has_lost_threads
 from ._messages import Reporter
 from ._processes import Group, together
 from ._sources import is_instance
+from ._triplets import from_triplets
 
-_BESIDE = ("mask", "weights")  # These have the shape of the input.
+_BESIDE = ("mask", "weights", "uncertainties")  # These have the shape of the input.
 _OWN_TO_A_PROCESS = {"scratch", "threads"}
 
 
@@ -98,6 +100,7 @@ class Job:
         asked = self.settings()
         transposes = asked.flag("transpose")
         axis = asked.integer("feature_axis") if "feature_axis" in self._values else None
+        own_rows = None
         if is_path(x):
             self._values |= {name: spell(name, value) for name, value in self._labels.items()}
             matrix = spell("input", x)
@@ -108,23 +111,34 @@ class Job:
                 "absent" if observed_only else "NaN" if asked.flag("missing") else "in doubt"
             )
             with together(self.group):
+                if asked.flag("triplets"):
+                    x = from_triplets(x, observed_only, is_shared=shares_rows)
+                self._values.pop("triplets", None)
+                if "groups" in self._values:
+                    x, groups = take_groups(x, os.fsdecode(self._values["groups"]), transposes)
+                    if groups is not None:
+                        del self._values["groups"]
+                        self._matrices["groups"] = groups
                 if has_variables(x):
                     variable = self._values.pop("variable", None)
                     x = chosen_variable(x, variable.decode() if variable else None)
                 given = self._input_in_memory(x, axis, transposes, unstored)
             matrix, self.indices, self.row_keys = self._open(given, "the matrix", shares_rows)
+            own_rows = given.rows
             self._is_double = self._is_double or given.type == "float64"
             if given.kind == "GPU" and computes:
                 self._values.setdefault("device", b"cuda")
         for name, value in sorted(self._matrices.items()):
             with together(self.group):
                 value = _like(x, value, axis, f"`{name}`") if name in _BESIDE else value
+                value = groups_of(value, own_rows) if name == "groups" else value
                 given = input_of(value, f"`{name}`", self._memory, "zero")
             if transposes and name in _BESIDE:
                 given = given.transposed()
-            is_shared = shares_rows and not name.endswith("_h")
+            is_like_h = name.endswith("_h") or (name == "allowed" and self._has("fixed_w"))
+            is_shared = shares_rows and not is_like_h
             # The mask is matched first, and may leave the input fewer lines for the weights.
-            is_first = name == "mask" or (name == "weights" and "mask" not in self._values)
+            is_first = name == "mask" or (name in _BESIDE and "mask" not in self._values)
             self._values[name] = self._open(given, f"`{name}`", is_shared, is_first)[0]
         return engine.Dataset(self.context, matrix, self.settings())
 
@@ -132,6 +146,9 @@ class Job:
         """A dense matrix that every process has all of."""
         matrix = engine.dense(self.context, False, entries)
         return matrix.labelled(label_source(rows), label_source(columns))
+
+    def _has(self, name: str) -> bool:
+        return name in self._values or name in self._matrices
 
     def _input_in_memory(
         self, x: Matrix, axis: int | None, transposes: bool, unstored: Unstored

@@ -64,6 +64,8 @@ class Keywords:
             if name not in self.rows:
                 close = difflib.get_close_matches(name, self.rows, 1)
                 hint = f". Did you mean {close[0]!r}?" if close else ""
+                if name.startswith("batch"):
+                    hint = ". 'batches' is about memory; for batches of samples, give 'groups'"
                 raise TypeError(f"{caller}() got an unexpected keyword argument {name!r}{hint}")
         return {name: value for name, value in settings.items() if value is not None}
 
@@ -128,6 +130,8 @@ def _annotation(row: Any) -> str:
         kind += " | tuple[int, int]"
     if row.name in _LISTS or row.name in LABELS:
         kind += " | Iterable[str]"
+    if row.name == "groups":
+        kind = "str | Path | Iterable[Any]"
     if row.name == "ranks":
         kind += " | Iterable[int]"
     if row.name == "loss":

@@ -9,13 +9,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from ._groups import inheriting_groups
 from ._inputs import Matrix, Path
 from ._job import Job, label_source, spelt_labels
-from ._keywords import Keywords
+from ._keywords import Keywords, is_path
 from ._library import decode, engine
+from ._predictions import Lines, excluded_columns, is_single
 from ._processes import Group, group_of
 
 _TRANSFORM = Keywords("transform")
+_BOOTSTRAP = Keywords("bootstrap")
 _SAVE = Keywords(
     "fit", only=lambda row: row.name in ("format", "report", "top", "image_shape", "image_order")
 )
@@ -47,10 +50,13 @@ class Model:
         self._indices = _indices  # of the whole input, if that was in memory
         self._row_keys = _row_keys  # what the engine knows that input's rows by
         self._parts: dict[tuple[int, bool], tuple[int, NDArray[Any]]] = {}
+        self._extras: dict[str, tuple[int, NDArray[Any]]] = {}
         if _group and self.rank > 0:
             # These need every process, and a user may well ask for them on just one.
             for spread in {False, _handle.has_spread()}:
                 self._part(_COLUMNS, spread)
+            for name in _handle.extra_names():
+                self._extra(name)
 
     @property
     def rank(self) -> int:
@@ -76,6 +82,36 @@ class Model:
     def h_spread(self) -> Any:
         """The interquartile range of each entry of H over the runs of `consensus`."""
         return self._factor(_COLUMNS, spread=True)
+
+    @functools.cached_property
+    def w_low(self) -> Any:
+        """The lower end of each entry's 95% interval in W, from `bootstrap`."""
+        return self._framed(_ROWS, *self._extra("W_low"))
+
+    @functools.cached_property
+    def w_high(self) -> Any:
+        """The upper end of each entry's 95% interval in W, from `bootstrap`."""
+        return self._framed(_ROWS, *self._extra("W_high"))
+
+    @functools.cached_property
+    def h_low(self) -> Any:
+        """The lower end of each entry's 95% interval in H, from `bootstrap`."""
+        return self._framed(_COLUMNS, *self._extra("H_low"))
+
+    @functools.cached_property
+    def h_high(self) -> Any:
+        """The upper end of each entry's 95% interval in H, from `bootstrap`."""
+        return self._framed(_COLUMNS, *self._extra("H_high"))
+
+    @functools.cached_property
+    def row_errors(self) -> Any:
+        """A frame of each row's `relative_error`, `cosine` and `loss`, from `errors=True`."""
+        return self._errors(_ROWS, "row_errors")
+
+    @functools.cached_property
+    def column_errors(self) -> Any:
+        """The same for each column."""
+        return self._errors(_COLUMNS, "column_errors")
 
     @functools.cached_property
     def run(self) -> dict[str, Any]:
@@ -106,15 +142,70 @@ class Model:
 
         Columns are matched by name where both sides have labels. The loss and the penalties on W
         are the model's unless they are given. The result is a frame if `x` has labels.
+
+        With `new="columns"`, it finds H for new columns instead. With `errors=True`, it gives a
+        Model of the new lines, which has their `row_errors` and `column_errors` beside the factor.
         """
-        with Job(_TRANSFORM.given("transform", settings), self._group, verbose) as job:
+        given = inheriting_groups(_TRANSFORM.given("transform", settings), self.run)
+        with Job(given, self._group, verbose) as job:
             observed_only = self._handle.setting("observed_only") == "yes"
             precision = self._handle.setting("precision")
             # The dataset gets no name, so that no traceback keeps its file open.
             found = self._handle.transform(
                 job.dataset(x, precision, observed_only=observed_only), job.settings()
             )
-            return Model(found, self._group, job.indices, job.row_keys).w
+            model = Model(found, self._group, job.indices, job.row_keys)
+            if job.settings().flag("errors"):
+                return model
+            return model.h if str(settings.get("new")).lower() == "columns" else model.w
+
+    @_BOOTSTRAP
+    def bootstrap(self, x: Matrix, *, verbose: bool = False, **settings: Any) -> "Model":
+        """Gives this model with 95% intervals: `w_low`, `w_high`, `h_low` and `h_high`.
+
+        `x` is the matrix that it was fitted to, with the same mask, weights or uncertainties.
+        `run["mapped"]` has the share of the draws in which each component came back.
+        """
+        given = inheriting_groups(_BOOTSTRAP.given("bootstrap", settings), self.run)
+        with Job(self._as_read(x) | given, self._group, verbose) as job:
+            observed_only = self._handle.setting("observed_only") == "yes"
+            precision = self._handle.setting("precision")
+            found = self._handle.bootstrap(
+                job.dataset(x, precision, observed_only=observed_only), job.settings()
+            )
+            return Model(found, self._group, self._indices, self._row_keys)
+
+    def predict(self, rows: Any, columns: Any) -> Any:
+        """W H at some pairs of a row and a column, as an array; or one number, for one pair.
+
+        They are labels, or positions where whole numbers can't be labels. One row or column goes
+        with each of the others. For a label that the model lacks, this warns and takes the mean row
+        of W or column of H; it is a KeyError if the model has none of them.
+        """
+        i, j = (lines.find(keys) for lines, keys in zip(self._lines, (rows, columns), strict=True))
+        if len(i) != len(j) and not (is_single(rows) or is_single(columns)):
+            raise ValueError(f"there are {len(i)} rows for {len(j)} columns")
+        i, j = map(np.array, np.broadcast_arrays(i, j))
+        estimates = np.empty(len(i))
+        self._handle.predict(i, j, estimates)
+        return float(estimates[0]) if is_single(rows) and is_single(columns) else estimates
+
+    def recommend(self, row: Any, count: int = 10, *, exclude: Any = None) -> Any:
+        """A Series of the `count` largest estimates in a row, by their columns' labels.
+
+        `exclude` is a list of columns, or a matrix or frame of triplets whose entries in that row
+        are known already.
+        """
+        import pandas as pd
+
+        if not is_single(row):
+            raise ValueError("recommend takes one row")
+        place = int(self._lines[_ROWS].find(row)[0])
+        zeros = "yes" in map(self._handle.setting, ("observed_only", "missing"))
+        known = [] if exclude is None else excluded_columns(exclude, place, *self._lines, zeros)
+        best = self._handle.recommend(place, count, np.array(known, np.int64))
+        labels = self._column_index[[column for column, _ in best]]
+        return pd.Series([score for _, score in best], labels, float, "score")
 
     @_SAVE
     def save(self, folder: Path, **settings: Any) -> None:
@@ -171,11 +262,12 @@ class Model:
             ],
             "input_labels": inputs and [decode(label) for label in inputs],
             "kept_ranks": self.kept_ranks,
+            "extras": {name: self._fetch_extra(name)[1] for name in self._handle.extra_names()},
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = _upgraded(state)
-        self._group, self._parts, self._indices = None, {}, state["indices"]
+        self._group, self._parts, self._extras, self._indices = None, {}, {}, state["indices"]
         self._row_keys = self._indices and self._indices[_ROWS]
         job = Job({})
         matrices: list[Any] = [None] * 4
@@ -187,9 +279,30 @@ class Model:
             matrices[2 + axis] = job.whole(spread) if spread.size > 0 else None
         inputs = state["input_labels"] or (self._indices and self._indices[_COLUMNS])
         kept = [each._handle for each in state["kept_ranks"].values()]
+        extras = {name: job.whole(each) for name, each in state.get("extras", {}).items()}
         self._handle = engine.Model.from_parts(
-            job.context, matrices, label_source(inputs), kept, state["record"]
+            job.context, matrices, label_source(inputs), kept, state["record"], extras
         )
+
+    def _as_read(self, x: Matrix) -> dict[str, Any]:
+        """The settings that the fit read its matrix with, if `x` is a file of the same name."""
+        read = self.run.get("input", {})
+        name = os.path.basename(read.get("path", ""))
+        if not is_path(x) or os.path.basename(os.fsdecode(x)) != name:
+            return {}
+        read = read | {"missing": self._handle.setting("missing") == "yes"}
+        names = (read.keys() & _BOOTSTRAP.rows.keys()) - {"format"}
+        return {name: read[name] for name in names if read[name] != "(in memory)"}
+
+    @functools.cached_property
+    def _lines(self) -> tuple[Lines, Lines]:
+        return Lines(self._handle, _ROWS), Lines(self._handle, _COLUMNS)
+
+    @functools.cached_property
+    def _column_index(self) -> Any:
+        import pandas as pd
+
+        return pd.Index(self._index(_COLUMNS, range(self._handle.shape()[_COLUMNS])))
 
     def _whole_index(self, axis: int, size: int) -> Any:
         """The caller's own labels, if there are any and they are so many."""
@@ -210,7 +323,16 @@ class Model:
         if spread and not self._handle.has_spread():
             raise ValueError("only a model that comes from `consensus` has a spread")
         first, part = self._handle.factor(axis, spread)
-        if axis == _ROWS or not self._group:
+        return (first, part) if axis == _ROWS else self._all_columns(first, part)
+
+    def _fetch_extra(self, name: str) -> tuple[int, NDArray[Any]]:
+        first, part = self._handle.extra(name, _COLUMNS if name.startswith("H") else _ROWS)
+        if name == "column_errors":
+            return 0, self._all_columns(first, part.T)[1].T
+        return self._all_columns(first, part) if name.startswith("H") else (first, part)
+
+    def _all_columns(self, first: int, part: NDArray[Any]) -> tuple[int, NDArray[Any]]:
+        if not self._group:
             return first, part
         if not any(self._group.everyones(part.shape[1] < self._handle.shape()[_COLUMNS])):
             return first, part
@@ -222,8 +344,22 @@ class Model:
             self._parts[axis, spread] = self._fetch(axis, spread)
         return self._parts[axis, spread]
 
+    def _extra(self, name: str) -> tuple[int, NDArray[Any]]:
+        if name not in self._extras:
+            self._extras[name] = self._fetch_extra(name)
+        return self._extras[name]
+
+    def _errors(self, axis: int, name: str) -> Any:
+        import pandas as pd
+
+        first, part = self._extra(name)
+        index = self._index(axis, range(first, first + len(part)))
+        return pd.DataFrame(part, index, ["relative_error", "cosine", "loss"])
+
     def _factor(self, axis: int, spread: bool) -> Any:
-        first, part = self._part(axis, spread)
+        return self._framed(axis, *self._part(axis, spread))
+
+    def _framed(self, axis: int, first: int, part: NDArray[Any]) -> Any:
         if self._indices is None:
             is_labelled = self._handle.has_labels(_ROWS) or self._handle.has_labels(_COLUMNS)
         else:

@@ -16,6 +16,7 @@ from ._processes import group_of
 _FIT = Keywords("fit")
 _SELECT = Keywords("select")
 _CONSENSUS = Keywords("consensus")
+_ATTRIBUTE = Keywords("attribute")
 _ANNOTATE = Keywords(
     "fit", "consensus", "select", only=lambda row: row.name not in ("rank", "ranks")
 )
@@ -87,6 +88,19 @@ def consensus(
     """
     given = _with_k(_CONSENSUS.given("consensus", settings), "rank", k)
     return _learn(engine.consensus, x, given, comm, verbose)
+
+
+@_ATTRIBUTE
+def attribute(x: Matrix, *, comm: Any = None, verbose: bool = False, **settings: Any) -> Model:
+    """Finds which few components of a catalogue each sample has, and how much of each.
+
+    Give `fixed_w` if the samples are columns, and the answer is then `h`; or `fixed_h` if they are
+    rows, and it is `w`. A component that a sample gives no evidence for is exactly zero. `x`,
+    `comm` and `verbose` are as for `fit`.
+    """
+    with Job(_ATTRIBUTE.given("attribute", settings), group_of(comm), verbose) as job:
+        found = engine.attribute(job.dataset(x, computes=False), job.settings())
+        return Model(found, job.group, job.indices, job.row_keys)
 
 
 @_ANNOTATE

@@ -43,38 +43,78 @@ nb::object labels_of(const LabelSource& labels, Range range) {
 
 Axis axis_of(int axis) { return axis == 0 ? Axis::rows : Axis::cols; }
 
-/// Where this process's part of W (axis 0), of H, or of the spread of either begins,
-/// and a NumPy array of that part.
+/// Where this process's part of a matrix begins along an axis, and a NumPy array of that part.
+template <Scalar T>
+nb::tuple part_of(const DenseMatrix<T>& matrix, int axis) {
+  const DenseView<const T> part = matrix.local().view();
+  static constexpr T nothing{};
+  nb::ndarray<nb::numpy, const T> view{
+      part.data != nullptr ? part.data : &nothing,
+      {static_cast<std::size_t>(part.rows), static_cast<std::size_t>(part.cols)},
+      nb::handle{},
+      {part.row_stride, part.col_stride}};
+  return nb::make_tuple(matrix.block().along(axis_of(axis)).begin,
+                        view.cast(nb::rv_policy::reference).attr("copy")());
+}
+
+bool is_double(const Model& model) { return model.settings().text("precision") == "float64"; }
+
+/// That part of W (axis 0), of H, or of the spread of either.
 nb::tuple factor_of(const Model& model, int axis, bool spread) {
   const auto as = [&]<Scalar T>(T) {
-    const DenseMatrix<T>& factor = spread      ? model.spread<T>(axis_of(axis))
-                                   : axis == 0 ? model.w<T>()
-                                               : model.h<T>();
-    const DenseView<const T> part = factor.local().view();
-    static constexpr T nothing{};
-    nb::ndarray<nb::numpy, const T> view{
-        part.data != nullptr ? part.data : &nothing,
-        {static_cast<std::size_t>(part.rows), static_cast<std::size_t>(part.cols)},
-        nb::handle{},
-        {part.row_stride, part.col_stride}};
-    return nb::make_tuple(factor.block().along(axis_of(axis)).begin,
-                          view.cast(nb::rv_policy::reference).attr("copy")());
+    return part_of(spread      ? model.spread<T>(axis_of(axis))
+                   : axis == 0 ? model.w<T>()
+                               : model.h<T>(),
+                   axis);
   };
-  return model.settings().text("precision") == "float64" ? as(double{}) : as(float{});
+  return is_double(model) ? as(double{}) : as(float{});
+}
+
+nb::tuple extra_of(const Model& model, const std::string& name, int axis) {
+  return is_double(model) ? part_of(model.extra<double>(name), axis)
+                          : part_of(model.extra<float>(name), axis);
+}
+
+using Positions = nb::ndarray<const Index, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Estimates = nb::ndarray<double, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+void predict_into(const Model& model, const Positions& rows, const Positions& columns,
+                  const Estimates& out) {
+  const auto found = model.predict({rows.data(), rows.size()}, {columns.data(), columns.size()});
+  std::copy_n(found.begin(), std::min(found.size(), out.size()), out.data());
+}
+
+std::vector<std::pair<Index, double>> recommended(const Model& model, Index row, Index count,
+                                                  const Positions& excluded) {
+  std::vector<std::pair<Index, double>> best;
+  for (const auto [column, score] :
+       model.recommend(row, count, {excluded.data(), excluded.size()})) {
+    best.emplace_back(column, score);
+  }
+  return best;
+}
+
+std::vector<Index> positions_of(const Model& model, int axis, const nb::list& labels) {
+  std::vector<std::string> wanted;
+  for (const nb::handle label : labels) wanted.push_back(from_bytes(label));
+  return model.positions(axis_of(axis), wanted);
 }
 
 using Matrix = std::optional<LabelledMatrix>;
 
 Model from_parts(const Context& context, const std::vector<Matrix>& matrices,
                  const nb::object& input_labels, const std::vector<Model>& kept_ranks,
-                 const std::string& record) {
-  const ModelParts parts{.w = matrices.at(0),
-                         .h = matrices.at(1),
-                         .w_spread = matrices.at(2),
-                         .h_spread = matrices.at(3),
-                         .input_labels = label_source(input_labels),
-                         .kept_ranks = kept_ranks,
-                         .record = record};
+                 const std::string& record, const nb::dict& extras) {
+  ModelParts parts{.w = matrices.at(0),
+                   .h = matrices.at(1),
+                   .w_spread = matrices.at(2),
+                   .h_spread = matrices.at(3),
+                   .input_labels = label_source(input_labels),
+                   .kept_ranks = kept_ranks,
+                   .record = record};
+  for (const auto [name, matrix] : extras) {
+    parts.extras.emplace(nb::cast<std::string>(name), nb::cast<LabelledMatrix>(matrix));
+  }
   return unlocked([&] { return Model::from_parts(context, parts); });
 }
 
@@ -179,13 +219,19 @@ void add_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def_static("load", load)
       .def_static("from_parts", from_parts, "context"_a, "matrices"_a, "input_labels"_a.none(),
-                  "kept_ranks"_a, "record"_a)
+                  "kept_ranks"_a, "record"_a, "extras"_a)
       .def("rank", &Model::rank)
       .def("shape",
            [](const Model& model) { return std::pair{model.shape().rows, model.shape().cols}; })
       .def("setting",
            [](const Model& model, const char* name) { return model.settings().text(name); })
       .def("factor", factor_of)
+      .def("extra", extra_of)
+      .def("extra_names", &Model::extra_names)
+      .def("positions", positions_of)
+      .def("predict", predict_into, "rows"_a, "columns"_a, "out"_a.noconvert(), Unlocked{})
+      .def("recommend", recommended, Unlocked{})
+      .def("bootstrap", &Model::bootstrap, Unlocked{})
       .def("kept_columns", &Model::kept_columns)
       .def("input_columns", &Model::input_columns)
       .def("input_labels", input_labels)
@@ -219,6 +265,7 @@ void add_verbs(nb::module_& module) {
   module.def("fit", static_cast<Verb>(dnmf::fit), Unlocked{});
   module.def("select", static_cast<Verb>(dnmf::select), Unlocked{});
   module.def("consensus", static_cast<Verb>(dnmf::consensus), Unlocked{});
+  module.def("attribute", static_cast<Verb>(dnmf::attribute), Unlocked{});
   module.def("convert", dnmf::convert, Unlocked{});
   module.def("generate", dnmf::generate, Unlocked{});
   module.def("info", [](const Dataset& data) { return info(data).json; }, Unlocked{});

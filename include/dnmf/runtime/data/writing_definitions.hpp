@@ -51,6 +51,7 @@ inline std::vector<Shape> factor_shapes(const Settings& settings, Shape matrix, 
   const bool may_lose_columns = std::ranges::any_of(settings.given(), [&](const auto& given) {
     return settings.about(given.first).topic == Setting::Topic::preparation;
   });
+  if (!saves_factor(settings, Axis::rows)) return {{rank, matrix.cols}};
   if (may_lose_columns || settings.verb() == "transform") return {{matrix.rows, rank}};
   return {{matrix.rows, rank}, {rank, matrix.cols}};
 }
@@ -113,8 +114,8 @@ inline void add_labels(ModelState& model, const Settings& settings, ResultFolder
   };
   const MatrixInfo& matrix = model.matrix;
   const ModelColumns& input = model.columns;
-  add("row", matrix.rows.labels, matrix.shape.rows, "W");
-  if (settings.verb() != "transform") {
+  if (saves_factor(settings, Axis::rows)) add("row", matrix.rows.labels, matrix.shape.rows, "W");
+  if (saves_factor(settings, Axis::cols)) {
     add("column", matrix.cols.labels, matrix.shape.cols, "H");
     if (input.preparation.columns != matrix.shape.cols) {
       add("input_column", input.labels, input.preparation.columns, "");
@@ -130,18 +131,30 @@ inline void add_files(ModelState& model, const Settings& settings, ResultFolder&
   const Stopwatch writing;
   const LabelSource components = component_labels(model);
   model.with_factors([&]<Scalar T>(const Factors<T>& factors) {
-    const auto add = [&](const DenseMatrix<T>& factor, const Naming& naming) {
-      if (factor.shape().size() == 0) return;
-      const std::string name = place + naming.name + "." + settings.text("format");
-      write_draft<T>(results.add(name), OutputFormat::of(name), factor, naming);
+    const auto write = [&](const DenseMatrix<T>& matrix, const Naming& naming,
+                           const std::string& format) {
+      const std::string name = place + naming.name + "." + format;
+      write_draft<T>(results.add(name), OutputFormat::of(name), matrix, naming);
     };
-    add(factors.w, {"W", model.matrix.rows.labels, components});
-    // The H of a transform is that of another model, which has it.
-    if (settings.verb() == "transform") return;
-    add(factors.h, {"H", components, model.matrix.cols.labels});
+    const auto add = [&](const DenseMatrix<T>& factor, Axis axis, const std::string& name) {
+      if (factor.shape().size() == 0 || !saves_factor(settings, axis)) return;
+      const LabelSource& lines = model.matrix.along(axis).labels;
+      write(factor,
+            axis == Axis::rows ? Naming{name, lines, components} : Naming{name, components, lines},
+            settings.text("format"));
+    };
+    add(factors.w, Axis::rows, "W");
+    add(factors.h, Axis::cols, "H");
     if (const auto* spreads = std::get_if<Factors<T>>(&model.spreads)) {
-      add(spreads->w, {"W_spread", model.matrix.rows.labels, components});
-      add(spreads->h, {"H_spread", components, model.matrix.cols.labels});
+      add(spreads->w, Axis::rows, "W_spread");
+      add(spreads->h, Axis::cols, "H_spread");
+    }
+    for (const auto& [name, extra] : model.extras) {
+      const ExtraKind kind = *std::ranges::find(extra_kinds, name, &ExtraKind::name);
+      const DenseMatrix<T>& matrix = std::get<DenseMatrix<T>>(extra);
+      const LabelSource columns = labels_from({error_columns.begin(), error_columns.end()});
+      kind.is_table ? write(matrix, {name, model.matrix.along(kind.lines).labels, columns}, "csv")
+                    : add(matrix, kind.lines, name);
     }
   });
   add_labels(model, settings, results, place);

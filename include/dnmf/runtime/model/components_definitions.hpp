@@ -106,10 +106,18 @@ inline void reorder_record(Json& record, const std::vector<Index>& order) {
   std::sort(dead.begin(), dead.end());
 }
 
-/// Gives a record its components' names, and their order if that has changed.
+/// Gives a record its components' names, their order if that has changed, and the places of
+/// those that were given.
 inline void record_components(Json& record, std::vector<std::string> names,
                               const std::vector<Index>& order) {
   if (!order.empty()) reorder_record(record, order);
+  const Json& settings = record.at("settings");
+  if (!settings.value("fixed_w", "").empty() || !settings.value("fixed_h", "").empty()) {
+    std::vector<Index> known = places_in(order);
+    known.resize(names.size());
+    if (order.empty()) std::iota(known.begin(), known.end(), 0);
+    record["known_components"] = known;
+  }
   if (std::ranges::all_of(names, &std::string::empty)) return;
   names.resize(record.at("rank"));
   Json& listed = record["components"] = Json::array();

@@ -21,10 +21,11 @@ inline void set_recorded(Settings& settings, const Json& recorded) {
 
 inline Settings recorded_settings(const Json& record) {
   const Json& recorded = record.at("settings");
-  const char* verb = recorded.contains("model")   ? "transform"
-                     : recorded.contains("ranks") ? "select"
-                     : recorded.contains("runs")  ? "consensus"
-                                                  : "fit";
+  const char* verb = recorded.contains("model")        ? "transform"
+                     : recorded.contains("ranks")      ? "select"
+                     : recorded.contains("least_gain") ? "attribute"
+                     : recorded.contains("runs")       ? "consensus"
+                                                       : "fit";
   Settings settings = Settings{}.for_verb(verb);
   set_recorded(settings, recorded);
   set_recorded(settings, record.value("output", Json::object()));
@@ -108,6 +109,20 @@ class ModelBuilder {
     model.settings.text("precision") == "float64" ? as(double{}) : as(float{});
   }
 
+  /// Gives a model that has its factors a copy of one more matrix.
+  void copy_extra(ModelState& model, const ExtraKind& kind, const StoredFactor& stored) {
+    const Axis axis = kind.is_table ? Axis::rows : kind.lines;
+    model.with_factors([&]<Scalar T>(const Factors<T>& factors) {
+      const Index width = kind.is_table ? std::ssize(error_columns) : factors.w.cols();
+      const Shape expected =
+          Block::oriented(axis, {0, model.matrix.shape.along(kind.lines)}, {0, width}).shape();
+      if (stored.shape() != expected) {
+        refuse(kind.name, " is ", stored.shape(), ", and the model's would be ", expected);
+      }
+      model.extras.insert_or_assign(std::string{kind.name}, copied<T>(stored, axis, width));
+    });
+  }
+
   std::shared_ptr<ModelState> from_folder(const std::filesystem::path& folder, ModelExtent extent) {
     const std::filesystem::path path = folder / "run.json";
     std::error_code unknown;
@@ -123,6 +138,7 @@ class ModelBuilder {
       copy_factors(*model, factors,
                    is_whole ? stored_in(folder, "_spread", extent) : StoredFactors{});
     }
+    if (is_whole) read_extras(*model);
     if (is_whole) read_kept_ranks(*model);
     // A run that replaces a result removes run.json first, and writes it last.
     if (last_write_time(path, unknown) != written) {
@@ -189,15 +205,32 @@ class ModelBuilder {
     return {comm, layout, block};
   }
 
+  StoredFactor stored_at(const std::filesystem::path& path, Axis axis) const {
+    if (path.extension() == ".csv") return {FactorTable{path, axis, limits_}};
+    return {OpenMatrix{path}};
+  }
+
+  /// Those whose files the record lists, and the user has not removed.
+  void read_extras(ModelState& model) {
+    for (const Json& file : model.record.value("files", Json::array())) {
+      const std::filesystem::path name = file.is_string() ? file.get<std::string>() : "";
+      const auto kind = std::ranges::find(extra_kinds, name.stem().string(), &ExtraKind::name);
+      std::error_code absent;
+      if (kind == extra_kinds.end() || name.has_parent_path() ||
+          !exists(model.folder / name, absent))
+        continue;
+      copy_extra(model, *kind,
+                 stored_at(model.folder / name, kind->is_table ? Axis::rows : kind->lines));
+    }
+  }
+
   /// W and H, with an ending such as "_spread", in whichever format they were written.
   StoredFactors stored_in(const std::filesystem::path& folder, const std::string& ending,
                           ModelExtent extent) const {
     const auto open = [&](const std::string& name, Axis axis) -> std::optional<StoredFactor> {
       const std::string format = stored_format(folder, name);
-      const std::filesystem::path path = folder / (name + "." + format);
       if (format.empty()) return std::nullopt;
-      if (format == "csv") return StoredFactor{FactorTable{path, axis, limits_}};
-      return StoredFactor{OpenMatrix{path}};
+      return stored_at(folder / (name + "." + format), axis);
     };
     return {extent.rows ? open("W" + ending, Axis::rows) : std::nullopt,
             extent.cols ? open("H" + ending, Axis::cols) : std::nullopt};
@@ -305,6 +338,12 @@ DNMF_INLINE Model Model::from_parts(const Context& context, const ModelParts& pa
   const StoredFactors factors = stored_parts(context.comm, parts.w, parts.h, "");
   const StoredFactors spreads =
       stored_parts(context.comm, parts.w_spread, parts.h_spread, "the spread of ");
+  std::vector<std::pair<ExtraKind, StoredFactor>> extras;
+  for (const auto& [name, matrix] : parts.extras) {
+    const auto kind = std::ranges::find(extra_kinds, name, &ExtraKind::name);
+    if (kind == extra_kinds.end()) refuse("a model has no part called ", name);
+    extras.emplace_back(*kind, StoredFactor{OpenMatrix{context.comm, matrix, name}});
+  }
   const auto model = together(context.comm, [&] {
     const ViewLimits limits{parts.settings.bytes("memory"), parts.settings.text("scratch")};
     std::istringstream text{parts.record};
@@ -323,6 +362,7 @@ DNMF_INLINE Model Model::from_parts(const Context& context, const ModelParts& pa
     }
     copy_labels(*built, factors, parts, parsed.record);
     builder.copy_factors(*built, factors, spreads);
+    for (const auto& [kind, stored] : extras) builder.copy_extra(*built, kind, stored);
     return built;
   });
   for (const Model& kept : parts.kept_ranks) model->kept_ranks.push_back(kept.state_);

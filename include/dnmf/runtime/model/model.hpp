@@ -1,6 +1,7 @@
 // What a fit or a search gives.
 #pragma once
 
+#include <dnmf/assess/predict.hpp>
 #include <dnmf/runtime/data/dataset.hpp>
 
 namespace dnmf {
@@ -49,6 +50,14 @@ class Model {
   template <Scalar T>
   const DenseMatrix<T>& spread(Axis axis) const;
   bool has_spread() const;
+  /// Another of its matrices, by the name of its file: "W_low", "W_high", "H_low" and "H_high" from
+  /// `bootstrap`, and "W_allowed" or "H_allowed" from `attribute`, are laid out like that factor.
+  /// "row_errors" and "column_errors" have a row for each line, with its relative error, cosine and
+  /// loss. It throws for one that the model lacks.
+  template <Scalar T>
+  const DenseMatrix<T>& extra(std::string_view name) const;
+  /// The names of those that it has.
+  std::vector<std::string> extra_names() const;
   /// The consensus of each rank that a search tried, if it had `keep_ranks`.
   std::vector<Model> kept_ranks() const;
   /// Of the rows of W, or of the columns of H; empty if there are none.
@@ -74,9 +83,20 @@ class Model {
   /// Whether the Context's `progress` ended the run early. It was then not saved.
   bool stopped() const;
 
-  /// Collective. Finds W for the rows of `data`, with H held fixed. The settings that define the
-  /// model are its own unless they are set.
+  /// Collective. Finds W for the rows of `data`, with H held fixed; or H for its columns, if the
+  /// setting `new` says so. The settings that define the model are its own unless they are set.
   Model transform(const Dataset& data, const Settings& settings = {}) const;
+  /// Collective. This model with 95% intervals. `data` is the matrix that it was fitted to.
+  Model bootstrap(const Dataset& data, const Settings& settings = {}) const;
+
+  /// The position of each label among the rows or the columns, or else `unknown_line`. Throws if
+  /// they have no labels, or if more than one has a label that is wanted.
+  std::vector<Index> positions(Axis axis, const std::vector<std::string>& wanted) const;
+  /// Collective. As `dnmf::predict` and `dnmf::recommend`, with the model's factors.
+  std::vector<double> predict(std::span<const Index> rows, std::span<const Index> columns) const;
+  std::vector<Recommendation> recommend(Index row, Index count,
+                                        std::span<const Index> excluded = {}) const;
+
   /// Collective. Writes the factors, run.json and any report, whole or not at all. It takes the
   /// settings of the output, such as `format` and `report`; the model's own are the defaults.
   void save(const std::filesystem::path& folder, const Settings& settings = {}) const;
@@ -97,8 +117,9 @@ struct ModelParts {
   std::optional<LabelledMatrix> h_spread{};
   LabelSource input_labels{};  ///< in place of the record's, which has them only as UTF-8
   std::vector<Model> kept_ranks{};
-  Settings settings{};   ///< over those of the record
-  std::string record{};  ///< as `Model::record` gave it
+  Settings settings{};                             ///< over those of the record
+  std::string record{};                            ///< as `Model::record` gave it
+  std::map<std::string, LabelledMatrix> extras{};  ///< by the names that `Model::extra` takes
 };
 
 }  // namespace dnmf

@@ -78,6 +78,16 @@ DNMF_INLINE GivenFactor whole_h(const ModelState& model) {
   refuse(model.folder.string(), " holds no H.npy, H.csv or H.h5: name the folder of a fit");
 }
 
+DNMF_INLINE void protect_model(const Context& context, const ModelState& model,
+                               const Settings& settings) {
+  together(context.comm, [&] {
+    if (std::error_code absent; equivalent(model.folder, settings.text("output"), absent)) {
+      refuse(option("output"),
+             " names the model's own folder, and would overwrite it: choose another");
+    }
+  });
+}
+
 template <Scalar T>
 const Factors<T>& factors_as(const ModelState& model) {
   if (const auto* factors = std::get_if<Factors<T>>(&model.factors)) return *factors;
@@ -92,6 +102,9 @@ inline Settings with_output(const ModelState& model, const Settings& given) {
     if (given.about(name).topic != Setting::Topic::output) {
       refuse(option(name), " can't be changed once the model is fitted");
     }
+  }
+  if (given.flag("errors") && !model.extras.contains("row_errors")) {
+    refuse(option("errors"), " needs the matrix, so it must be given to the fit");
   }
   return model.settings.with(given);
 }
@@ -134,11 +147,30 @@ const DenseMatrix<T>& Model::spread(Axis axis) const {
 
 DNMF_INLINE bool Model::has_spread() const { return state_->spreads.index() != 0; }
 
+template <Scalar T>
+const DenseMatrix<T>& Model::extra(std::string_view name) const {
+  detail::factors_as<T>(*state_);
+  const auto found = state_->extras.find(name);
+  if (found != state_->extras.end()) return std::get<DenseMatrix<T>>(found->second);
+  detail::refuse("the model has no ", name,
+                 name.ends_with("_errors") ? ": fit it with " + detail::option("errors")
+                 : name.ends_with("_low") || name.ends_with("_high") ? ", which a bootstrap gives"
+                                                                     : "");
+}
+
+DNMF_INLINE std::vector<std::string> Model::extra_names() const {
+  std::vector<std::string> names;
+  for (const auto& [name, matrix] : state_->extras) names.push_back(name);
+  return names;
+}
+
 DNMF_INLINE std::vector<Model> Model::kept_ranks() const {
   return std::vector<Model>(state_->kept_ranks.begin(), state_->kept_ranks.end());
 }
 
 #ifdef DNMF_PRECOMPILED
+template const DenseMatrix<float>& Model::extra(std::string_view) const;
+template const DenseMatrix<double>& Model::extra(std::string_view) const;
 template const DenseMatrix<float>& Model::spread(Axis) const;
 template const DenseMatrix<double>& Model::spread(Axis) const;
 template const DenseMatrix<float>& Model::w() const;

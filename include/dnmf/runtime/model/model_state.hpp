@@ -4,6 +4,7 @@
 #include <dnmf/runtime/data/alignment.hpp>
 #include <dnmf/runtime/data/open_matrix.hpp>
 #include <dnmf/runtime/json.hpp>
+#include <dnmf/runtime/model/extras.hpp>
 #include <dnmf/runtime/model/label_list.hpp>
 #include <dnmf/runtime/model/model.hpp>
 
@@ -39,6 +40,7 @@ struct ModelState {
   /// weights.
   std::vector<double> column_weights{};
   ViewLimits limits{};  ///< on the memory of its lists
+  Extras extras{};
 
   /// Calls use(Factors<T>) if there are factors.
   template <std::invocable<const Factors<float>&> Use>
@@ -65,6 +67,23 @@ Model load_model(const Context& context, const std::filesystem::path& folder,
 
 /// Collective. The model's H, of which every process can read any part. Throws if it has none.
 GivenFactor whole_h(const ModelState& model);
+
+/// The axis of the lines that a transform with these settings finds a factor for.
+inline Axis new_axis(const Settings& settings) {
+  return settings.text("new") == "columns" ? Axis::cols : Axis::rows;
+}
+
+/// Whether a model's files include W (for Axis::rows) or H. The factor that a transform holds is
+/// that of another model, which has it.
+inline bool saves_factor(const Settings& settings, Axis axis) {
+  return settings.verb() != "transform" || axis == new_axis(settings);
+}
+
+/// Collective. Throws if the output would replace the model that it comes from.
+void protect_model(const Context& context, const ModelState& model, const Settings& settings);
+
+/// Collective. The verb `predict` or `recommend`, which the first process does.
+void answer_for_entries(const Context& context, const Settings& settings);
 
 /// The keys that open every run.json.
 Json new_record(Shape shape);

@@ -18,6 +18,10 @@ std::shared_ptr<ModelState> new_model(const DatasetState& data, const Settings& 
 template <Scalar T>
 void adopt_fit(ModelState& model, const Factorization<T>& fit, const PreparedMatrix<T>& matrix);
 
+/// Collective. Gives a model its errors in each row and column of the matrix that it was fitted to.
+template <Scalar T>
+void add_errors(ModelState& model, const PreparedMatrix<T>& matrix);
+
 Json describe_plan(const Plan& plan, Grid grid, bool streamed);
 
 /// Collective. The figures of a fit: rank, iterations, loss, history, plan, and time by phase.

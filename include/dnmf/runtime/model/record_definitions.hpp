@@ -56,6 +56,8 @@ void adopt_fit(ModelState& model, const Factorization<T>& fit, const PreparedMat
   model.factors = Factors<T>{fit.w, fit.h};
   if (matrix.weights) model.column_weights = typical_weights(*matrix.weights);
   if (fit.w_penalty) record_w_penalty(model.record, *fit.w_penalty);
+  if (model.settings.flag("errors") && fit.stop_reason != StopReason::stopped)
+    add_errors(model, matrix);
 }
 
 DNMF_INLINE Json describe_plan(const Plan& plan, Grid grid, bool streamed) {

@@ -3,6 +3,7 @@
 
 #include <dnmf/comm/shared_file.hpp>
 #include <dnmf/runtime/json.hpp>
+#include <dnmf/runtime/model/extras.hpp>
 #include <dnmf/runtime/model/label_list.hpp>
 #include <dnmf/runtime/model/publishing.hpp>
 
@@ -20,8 +21,9 @@ inline constexpr std::array result_names{
     "W_spread.csv", "H_spread.csv", "W_spread.h5", "H_spread.h5"};
 
 /// A file of one of these names is a part of the result only if run.json lists it.
-inline constexpr std::array listed_names{"top.csv", "row_labels.txt", "column_labels.txt",
-                                         "input_column_labels.txt"};
+inline constexpr std::array listed_names{"top.csv",           "row_labels.txt",
+                                         "column_labels.txt", "input_column_labels.txt",
+                                         "row_errors.csv",    "column_errors.csv"};
 
 /// The format in which a folder has a factor, such as "W"; empty if it has none of that name.
 inline std::string stored_format(const std::filesystem::path& folder, const std::string& name) {
@@ -211,6 +213,10 @@ class ResultFolder {
     const auto clear = [](const std::filesystem::path& folder) {
       for (const char* name : result_names) remove_stale_drafts(folder / name);
       for (const char* name : listed_names) remove_stale_drafts(folder / name);
+      for (const ExtraKind& kind : extra_kinds) {
+        for (const char* format : {".npy", ".csv", ".h5"})
+          remove_stale_drafts(folder / text(kind.name, format));
+      }
     };
     clear(folder_);
     remove_stale_drafts(folder_ / "checkpoint.dnmf");

@@ -55,6 +55,12 @@ inline Index bytes_in(std::string_view name, const std::string& words) {
   return static_cast<Index>(bytes);
 }
 
+/// For someone who means the batches that samples were measured in.
+inline std::string about_batches() {
+  return text(option("batches"), " cuts the matrix to save memory; for samples from several",
+              " batches, give ", option("groups"));
+}
+
 /// The value in the type of the setting.
 inline Value converted(const Setting& setting, const Value& value) {
   using Type = Setting::Type;
@@ -75,6 +81,7 @@ inline Value converted(const Setting& setting, const Value& value) {
     if (const auto whole = number_in<Index>(words)) return *whole;
     const double real = number_in<double>(words).value_or(0.5);  // such as 1e6
     if (std::abs(real) <= 0x1p53 && real == std::floor(real)) return static_cast<Index>(real);
+    if (setting.name == "batches") refuse(wanted("a whole number").what(), ". ", about_batches());
     throw wanted("a whole number");
   }
   if (setting.type == Type::real) {
@@ -156,8 +163,9 @@ DNMF_INLINE Settings Settings::for_verb(std::string_view verb) const {
 
 DNMF_INLINE const Setting& Settings::about(std::string_view name) const {
   const Setting* setting = detail::find_setting(name, verb_);
-  if (setting == nullptr) detail::refuse("dnmf has no setting '", name, "'");
-  return *setting;
+  if (setting != nullptr) return *setting;
+  detail::refuse("dnmf has no setting '", name, "'",
+                 name.starts_with("batch") ? ". " + detail::values::about_batches() : "");
 }
 
 DNMF_INLINE bool Settings::is_set(std::string_view name) const {

@@ -39,7 +39,8 @@ inline void tell_results(const Model& model) {
     context.print((model.rank() > 0 ? text("k = ", model.rank(), ". ") : "No rank found. ") +
                   state.record.at("reasons").get<std::string>());
   }
-  if (state.settings.verb() != "transform" && model.rank() > 0) {
+  const std::string& verb = state.settings.verb();
+  if (verb != "transform" && verb != "attribute" && model.rank() > 0) {
     for (const Axis axis : {Axis::rows, Axis::cols}) print_top_labels(state, axis);
   }
   context.note("results are in " + state.settings.text("output") +
@@ -58,6 +59,23 @@ inline Dataset named_dataset(const Context& context, const Settings& settings) {
   return {context, settings.text("input"), settings};
 }
 
+/// Reads the model's own file as its fit did, but for what the call says.
+inline void read_as_fitted(Settings& settings, const ModelState& model) {
+  const Json input = model.record.value("input", Json::object());
+  const std::filesystem::path path = input.value("path", "");
+  if (path.filename() != std::filesystem::path{settings.text("input")}.filename()) return;
+  const std::string groups = model.record.at("settings").value("groups", "");
+  if (!settings.has("groups") && groups != "(in memory)") settings.set("groups", groups);
+  for (const auto& [name, value] : input.items()) {
+    const Setting* const row = find_setting(name);
+    if (row == nullptr || row->topic != Setting::Topic::input || settings.is_set(name) ||
+        value == "(in memory)") {
+      continue;
+    }
+    settings.set(name, value.is_string() ? value.get<std::string>() : value.dump());
+  }
+}
+
 }  // namespace detail
 
 DNMF_INLINE void run(std::string_view verb, const Context& context, const Settings& given) {
@@ -71,6 +89,7 @@ DNMF_INLINE void run(std::string_view verb, const Context& context, const Settin
   const auto data = [&] { return named_dataset(context, settings); };
   if (verb == "generate") return generate(context, settings);
   if (verb == "convert") return convert(data(), settings);
+  if (verb == "predict" || verb == "recommend") return answer_for_entries(context, settings);
   if (verb == "info") return tell_answer(context, settings, info(data()));
   if (verb == "plan") {
     return tell_answer(context, settings,
@@ -83,10 +102,17 @@ DNMF_INLINE void run(std::string_view verb, const Context& context, const Settin
   if (verb == "fit") return tell_results(fit(data(), settings));
   if (verb == "select") return tell_results(select(data(), settings));
   if (verb == "consensus") return tell_results(consensus(data(), settings));
-  const Model model = load_model(context, settings.text("model"), settings, {.rows = false});
+  if (verb == "attribute") return tell_results(attribute(data(), settings));
+  const auto needs = [&](Axis axis) { return verb == "bootstrap" || axis != new_axis(settings); };
+  const Model model = load_model(context, settings.text("model"), settings,
+                                 {.rows = needs(Axis::rows), .cols = needs(Axis::cols)});
   // A table's empty lines are read as gaps only if that is known when it is opened.
   if (inherits_gaps(settings, model.state())) settings.set("missing", true);
-  tell_results(model.transform(data(), settings));
+  if (!settings.has("groups")) settings.set("groups", inherited_groups(model.state()));
+  if (verb == "transform") return tell_results(model.transform(data(), settings));
+  read_as_fitted(settings, model.state());
+  model.bootstrap(data(), settings);
+  context.note("results are in " + settings.text("output"));
 }
 
 }  // namespace dnmf

@@ -16,6 +16,10 @@ Model select(const Dataset& data, const Settings& settings = {});
 /// Factorises the matrix `runs` times at `rank`, and gives the median of each component.
 Model consensus(const Dataset& data, const Settings& settings = {});
 
+/// Finds which few components of the catalogue `fixed_w` or `fixed_h` each sample has, and how much
+/// of each. The others are exactly zero.
+Model attribute(const Dataset& data, const Settings& settings = {});
+
 /// The same facts for programs and for people.
 struct Answer {
   std::string json;
