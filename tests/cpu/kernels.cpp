@@ -33,7 +33,7 @@ class Arena {
     copy(a.view(), major == Axis::rows ? view : view.transposed());
     return major == Axis::rows ? view : view.transposed();
   }
-  DenseView<T> factor(const Matrix& a) { return dense(a, padded(a.cols, sizeof(T))); }
+  DenseView<T> factor(const Matrix& a) { return dense(a, compact(a.cols, sizeof(T))); }
 
   Batch<T> batch(const Matrix& a, int storage) {
     if (storage == 0) return dense(a, a.cols).as_const();
@@ -108,7 +108,7 @@ void check_products(Sizes sizes, double beta) {
 
 TEMPLATE_TEST_CASE("Products and losses match plain loops at any rank and size", "", float,
                    double) {
-  for (const Index rank : {1, 2, 3, 5, 8, 10, 16, 23, 24, 25, 32, 50, 64, 100, 137}) {
+  for (const Index rank : {1, 2, 3, 4, 5, 8, 10, 16, 23, 24, 25, 32, 50, 64, 100, 137}) {
     for (const double beta : {2.0, 1.0, 0.5}) check_products<TestType>({29, 53, rank}, beta);
   }
   for (const Sizes sizes : {Sizes{1, 1, 1},

@@ -126,11 +126,16 @@ class Planner {
   }
 
   /// Each thread must fold its copy of Y's product, so that should be small beside its work. But
-  /// threads that share one copy must each search every sparse row for their own columns.
+  /// threads that share one copy must each search every sparse row for their own columns. Where
+  /// the factors outweigh A, the copies may together take only as much again.
   bool thread_sums_pay() const {
     const Extents job{work_, base_};
-    return base_.threads * job.sums_bytes() <= std::max<double>(job.whole_bytes() / 4, 4_MiB) ||
-           (work_.sparse && job.sums_bytes() <= 64.0 * x_rows());
+    const double copies = base_.threads * job.sums_bytes();
+    if (copies <= std::max<double>(job.whole_bytes() / 4, 4_MiB)) return true;
+    const double factors = job.scalar * work_.rank * (job.x_rows + job.y_rows);
+    const bool is_hypersparse = factors > job.whole_bytes();
+    const bool are_too_large = is_hypersparse && copies > std::max<double>(factors, 32_MiB);
+    return work_.sparse && job.sums_bytes() <= 64.0 * x_rows() && !are_too_large;
   }
 
   /// A Newton product has k²/2 numbers for each row. Memory should stay of the order of the data.

@@ -16,13 +16,19 @@ struct FactorRows {
   FactorRows slice(Range rows) const { return {factor.slice_rows(rows), state.slice_rows(rows)}; }
 };
 
-/// Padded zeros on the host; in a scratch file, if a folder is given.
+/// Rows of zeros on the host, `stride` values apart; in a scratch file, if a folder is given.
 template <Scalar T>
-DenseBlock<T> padded_block(Shape shape, const std::filesystem::path* spill_to = nullptr) {
-  const Index stride = padded(shape.cols, sizeof(T));
+DenseBlock<T> zero_rows(Shape shape, Index stride,
+                        const std::filesystem::path* spill_to = nullptr) {
   const Index bytes = shape.rows * stride * size_of<T>;
   const Storage storage = spill_to ? Storage::spilled(bytes, *spill_to) : Storage{bytes};
   return DenseBlock<T>{{storage.as<const T>(), shape.rows, shape.cols, stride}, storage};
+}
+
+/// The same, padded for any backend.
+template <Scalar T>
+DenseBlock<T> padded_block(Shape shape, const std::filesystem::path* spill_to = nullptr) {
+  return zero_rows<T>(shape, padded(shape.cols, sizeof(T)), spill_to);
 }
 
 /// A factor and its rule's state on the host.

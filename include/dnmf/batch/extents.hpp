@@ -54,7 +54,7 @@ struct Extents {
     return work.entries(Block::whole(work.local)) * (value_bytes + 5);
   }
   /// A thread's or a lane's copy of Y's product.
-  double sums_bytes() const { return plan.tiled ? 0 : y_rows * product_row; }
+  double sums_bytes() const { return plan.tiled ? 0 : y_rows * scalar * sums_stride(work); }
   /// One copy of a run's summaries.
   double summary_bytes() const { return groups * work.summary_rows * product_row; }
   double x_bytes() const { return work.runs * x_rows * factor_row; }
@@ -63,7 +63,9 @@ struct Extents {
   /// A lane's p, and with groups its copies of x and p sorted by group.
   double products_bytes() const {
     const double p = plan.tiled ? work.runs * longest_piece() : batch_rows;
-    return p * product_row + (groups > 1 ? longest_piece() * (factor_row + product_row) : 0);
+    const double sorted_row =
+        scalar * (padded(work.rank, scalar) + padded(work.state_columns, scalar)) + product_row;
+    return p * product_row + (groups > 1 ? longest_piece() * sorted_row : 0);
   }
 
   /// A run's rows in the order of their groups.
@@ -81,7 +83,13 @@ struct Extents {
   double bytes_of(Block block, double value) const {
     const double lines = block.along(work.major).size();
     if (!work.sparse) return lines * block.along(other(work.major)).size() * value;
-    return 8 * (lines + 1) + work.entries(block) * (value + 4);
+    // A part of some lines may hold all of their entries, and readers make room for that.
+    const Range width{0, work.local.along(other(work.major))};
+    const double entries =
+        work.entries(Block::oriented(work.major, block.along(work.major), width));
+    const double places = lines * block.along(other(work.major)).size();
+    const double most = plan.tiled ? std::min(entries, places) : work.entries(block);
+    return 8 * (lines + 1) + most * (value + 4);
   }
 
   void find_largest_batch() {

@@ -1,6 +1,7 @@
 // What a batcher is told, and what it decides.
 #pragma once
 
+#include <dnmf/core/compact_rows.hpp>
 #include <dnmf/core/step.hpp>
 #include <dnmf/matrix/layout.hpp>
 
@@ -122,6 +123,16 @@ struct Cuts {
 
 /// As much of the loss as the sizes of its product depend on.
 inline Loss loss_of(const Workload& work) { return {work.product}; }
+
+/// How many values a row of a factor, of its state or of Y's sums takes, with its padding.
+inline Index row_stride(const Workload& work, Index columns) {
+  const bool on_device = work.resources.device_memory > 0;
+  return on_device ? padded(columns, work.scalar_bytes) : compact(columns, work.scalar_bytes);
+}
+
+inline Index sums_stride(const Workload& work) {
+  return row_stride(work, loss_of(work).product_columns(work.rank, work.scalar_bytes));
+}
 
 /// How many values a row of a product takes, with its padding.
 inline Index product_stride(const Workload& work) {

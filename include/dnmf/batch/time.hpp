@@ -80,10 +80,10 @@ class TimeModel {
     const double shares = shares_out_y(work_, plan_) ? work_.grid.along(plan_.axis) : 1;
     const double rows =
         work_.local.along(plan_.axis) + work_.local.along(other(plan_.axis)) / shares;
-    const double updates = work_.runs * row * rows / rate;
+    const double updates = work_.runs * rows * (row / rate + host_row_seconds(rate));
     if (work_.sparse && work_.skips_absent) {
       const double line = std::max(64.0, width * work_.scalar_bytes);
-      return products * line / machine_.gather_bandwidth + updates;
+      return products * (line / machine_.gather_bandwidth + host_miss_seconds(line)) + updates;
     }
     const double arithmetic =
         products * ((work_.rank > 24 ? width : work_.rank) + loss.entry_cost()) / rate;
@@ -94,6 +94,32 @@ class TimeModel {
   }
 
  private:
+  /// About what a process has of the last-level cache.
+  static constexpr double cache_bytes = 16_MiB;
+
+  static double share_beyond_cache(double bytes) {
+    return 1 - cache_bytes / std::max(bytes, cache_bytes);
+  }
+
+  /// What a row of a factor costs the host beside its arithmetic: its part of the calls for a
+  /// strip, and about four trips to or from memory. Both were measured at ranks of 4 and 16, on ten
+  /// million lines that were nearly all empty.
+  double host_row_seconds(double multiply_add_rate) const {
+    if (extents_.on_device()) return 0;
+    constexpr double overhead_in_multiply_adds = 220, trips = 4;
+    const double far = share_beyond_cache(extents_.x_bytes() + extents_.y_bytes());
+    return overhead_in_multiply_adds / multiply_add_rate +
+           far * trips * extents_.factor_row / machine_.memory_bandwidth;
+  }
+
+  /// What a non-zero waits for its row of Y, of `line` bytes, where the cache can't hold them all.
+  /// Measured likewise, the wait is that for two more lines of the cache.
+  double host_miss_seconds(double line) const {
+    if (extents_.on_device()) return 0;
+    const double table = extents_.tile_rows * row_stride(work_, work_.rank) * extents_.scalar;
+    return share_beyond_cache(table) * (line + 2 * 64) / machine_.memory_bandwidth;
+  }
+
   /// A spilled factor is read and written once, and once more for each piece of the other.
   double spilled_bytes() const {
     const double x = plan_.x_spilled ? extents_.x_bytes() * (plan_.tiled ? 2 + plan_.tiles : 2) : 0;
@@ -108,8 +134,9 @@ class TimeModel {
     const unsigned sharers = work_.grid.along(other(axis));
     const double rows = work_.local.along(axis) + work_.summary_rows * 1.0 * work_.groups;
     const bool is_shared = axis != plan_.axis && shares_out_y(work_, plan_);
-    const double row = product_stride(work_) +
-                       (is_shared ? padded(work_.rank, work_.scalar_bytes) : product_stride(work_));
+    const bool is_in_sums = axis != plan_.axis && !plan_.tiled;
+    const double product = is_in_sums ? sums_stride(work_) : product_stride(work_);
+    const double row = product + (is_shared ? row_stride(work_, work_.rank) : product);
     const double sent = work_.runs * rows * row * work_.scalar_bytes * (sharers - 1) / sharers;
     const double steps = std::bit_width(sharers - 1) + (is_shared ? sharers - 1 : 0);
     const Index messages = axis == plan_.axis ? plan_.batches + 1

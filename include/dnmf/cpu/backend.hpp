@@ -122,7 +122,8 @@ class CpuEngine {
   /// `host` is the factor that goes with `axis` of A.
   Staged stage(HostFactor<T> host, Axis /*axis*/) const { return {std::move(host)}; }
   Sums sums(Shape shape) const {
-    return {array({sums_copies() * shape.rows, shape.cols}), shape.rows};
+    const Shape all{sums_copies() * shape.rows, shape.cols};
+    return {{zero_rows<T>(all, compact(shape.cols, sizeof(T)))}, shape.rows};
   }
   Tally tally() const { return Tally{tiles_.plan.threads}; }
   FilterRoom filter_room() const { return {}; }

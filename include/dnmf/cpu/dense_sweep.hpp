@@ -137,7 +137,7 @@ class DenseSweep {
 
   DenseView<const T> spread_copy(DenseView<const T> x) const {
     const auto copy = worker_.sums.matrix<T>(x.shape(), spread_stride(x.cols, sizeof(T)));
-    const Range width{0, padded(x.cols, sizeof(T))};
+    const Range width{0, compact(x.cols, sizeof(T))};
     call(Pack<T>{copy.slice_cols(width), x.slice_cols(width)});
     return copy;
   }

@@ -7,7 +7,7 @@
 
 namespace dnmf::detail {
 
-/// The rows of every factor and product given must be contiguous and padded (see `padded`).
+/// The rows of every factor and product given must be contiguous and padded (see `compact`).
 template <Scalar T>
 class CpuProducts {
  public:
@@ -145,7 +145,7 @@ PackedFactor<T> CpuProducts<T>::pack(DenseView<const T> y, bool spreads, bool tr
   const DenseView<T> turned = room(y_transposed_, y.shape().transposed(), transposes);
   if (spreads || transposes) {
     workers.share(workers.worth(y.rows * y.cols), y.rows, 64, [&](Worker& worker, Range part) {
-      const Block padded_part{part, {0, padded(y.cols, sizeof(T))}};
+      const Block padded_part{part, {0, compact(y.cols, sizeof(T))}};
       if (spreads) detail::run(worker.isa, Pack<T>{rows.slice(padded_part), y.slice(padded_part)});
       if (transposes)
         detail::run(worker.isa, Pack<T>{turned.slice_cols(part), y.slice_rows(part).transposed()});

@@ -1,6 +1,7 @@
 // The one dense product, in tiles of registers. Every dense step of an iteration is a call of it.
 #pragma once
 
+#include <dnmf/core/compact_rows.hpp>
 #include <dnmf/core/step.hpp>
 #include <dnmf/cpu/kernels/simd.hpp>
 
@@ -40,7 +41,10 @@ struct Multiply {
   DNMF_KERNEL void run() const {
     using V = Simd<T, Bytes>;
     constexpr bool has_32_registers = Bytes == 64;
-    const Index width = padded(c.cols, sizeof(T));
+    const Index width = compact(c.cols, sizeof(T));
+    if constexpr (Bytes > 16 && sizeof(T) == 4) {
+      if (width == 4) return void(panel<Simd<T, 16>, 8, 1>(0));
+    }
     Index column = 0;
     for (Index left = width / V::size; left > 0; left = (width - column) / V::size) {
       if (left == 1) {

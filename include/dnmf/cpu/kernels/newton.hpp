@@ -2,6 +2,7 @@
 // own quadratic problem.
 #pragma once
 
+#include <dnmf/core/compact_rows.hpp>
 #include <dnmf/core/step.hpp>
 #include <dnmf/cpu/kernels/simd.hpp>
 
@@ -16,6 +17,9 @@ struct OuterProducts {
 
   template <int Bytes>
   DNMF_KERNEL void run() const {
+    if constexpr (Bytes > 16) {
+      if (is_short_row(y.cols, sizeof(T))) return run<16>();
+    }
     using V = Simd<T, std::min(Bytes, 32)>;
     const OuterProducts local = *this;
     const Index width = padded(out.cols, sizeof(T));

@@ -1,6 +1,7 @@
 // Products with compressed rows. Each reads 8 bytes and one padded row of a factor for a non-zero.
 #pragma once
 
+#include <dnmf/core/compact_rows.hpp>
 #include <dnmf/core/step.hpp>
 #include <dnmf/cpu/kernels/simd.hpp>
 
@@ -41,7 +42,10 @@ struct SparseProduct {
   template <int Bytes>
   DNMF_KERNEL void run() const {
     const SparseProduct local = *this;  // so that stores can't be taken to change the views
-    const Index width = padded(x.cols, sizeof(T));
+    const Index width = compact(x.cols, sizeof(T));
+    if constexpr (Bytes > 16 && sizeof(T) == 4) {
+      if (width == 4) return void(local.panel<Simd<T, 16>, 1>(0));
+    }
     if constexpr (Bytes > 32) {
       // Each panel reads the entries again, so one of narrow vectors beats two of wide ones.
       using Narrow = Simd<T, 32>;
@@ -131,7 +135,10 @@ struct SampleEstimates {
   DNMF_KERNEL void run() const {
     using V = Simd<Sum, std::min(Bytes, 32)>;  // padded rows are whole vectors of this width
     const SampleEstimates local = *this;
-    const Index vectors = padded(x.cols, sizeof(T)) / V::size;
+    if constexpr (V::size > 4) {
+      if (is_short_row(x.cols, sizeof(T))) return local.sample<Simd<Sum, 16>, 1>(1);
+    }
+    const Index vectors = compact(x.cols, sizeof(T)) / V::size;
     if (vectors == 1) return local.sample<V, 1>(1);
     if (vectors == 2) return local.sample<V, 2>(2);
     if (vectors == 4) return local.sample<V, 4>(4);

@@ -1,6 +1,7 @@
 // The updates of a factor's rows, and sums of padded rows.
 #pragma once
 
+#include <dnmf/core/compact_rows.hpp>
 #include <dnmf/core/step.hpp>
 #include <dnmf/cpu/kernels/simd.hpp>
 
@@ -17,6 +18,9 @@ struct Scale {
 
   template <int Bytes>
   DNMF_KERNEL void run() const {
+    if constexpr (Bytes > 16) {
+      if (is_short_row(x.cols, sizeof(T))) return run<16>();
+    }
     using V = Simd<T, std::min(Bytes, 32)>;
     const Scale local = *this;
     const V l1 = V::all(penalty.l1), l2 = V::all(penalty.l2);
@@ -108,6 +112,9 @@ struct LossChange {
 
   template <int Bytes>
   DNMF_KERNEL double run() const {
+    if constexpr (Bytes > 16) {
+      if (is_short_row(x.cols, sizeof(T))) return run<16>();
+    }
     using V = Simd<T, std::min(Bytes, 32)>;
     const V half = V::all(0.5), l1 = V::all(penalty.l1), l2 = V::all(penalty.l2);
     V sum{};
@@ -132,6 +139,9 @@ struct Drain {
   template <int Bytes>
   DNMF_KERNEL void run() const {
     using V = Simd<T, std::min(Bytes, 32)>;
+    if constexpr (Bytes > 16) {
+      if (count % V::size != 0) return run<16>();
+    }
     const Drain local = *this;
     for (Index i = 0; i < local.count; i += V::size) {
       (V::load(local.to + i) + V::load(local.from + i)).store(local.to + i);
