@@ -13,6 +13,7 @@ struct Planting {
   Index rank = 1;
   double noise = 0.05;  ///< each entry is multiplied by a uniform factor in 1 ± noise
   std::uint64_t seed = 0;
+  bool is_gaussian = false;  ///< whether W's columns are bell curves, and H is uniform
 };
 
 /// out[n] ← convert(u) for the uniform numbers u of a line's range, drawn four at a time.
@@ -28,9 +29,66 @@ void draw_line(const Random& random, Index line, Range range, double* out, const
 /// Mostly near zero, which makes components distinct.
 inline double planted_weight(double uniform) { return uniform * uniform * uniform * uniform; }
 
+/// The planted W and H, a line at a time.
+class PlantedFactors {
+ public:
+  explicit PlantedFactors(const Planting& planting) : planting_(planting) {}
+
+  /// The first `count` entries of a row of W. Gaussian features are those of Boureima et al.
+  /// (2023): their means are evenly spaced, and each has fallen to 1/e halfway to the next.
+  void row_of_w(Index row, Index count, double* out) const {
+    if (!planting_.is_gaussian) return draw_line(of_w_, row, {0, count}, out, planted_weight);
+    const double place = (row + 0.5) / planting_.shape.rows * count;
+    for (Index c = 0; c < count; ++c) out[c] = std::exp(-std::pow(2 * (place - c - 0.5), 2));
+  }
+
+  void row_of_h(Index component, Range cols, double* out) const {
+    draw_line(of_h_, component, cols, out, [&](double uniform) {
+      return planting_.is_gaussian ? uniform : planted_weight(uniform);
+    });
+  }
+
+ private:
+  Planting planting_;
+  Random of_w_{planting_.seed, Purpose::planted_w};
+  Random of_h_{planting_.seed, Purpose::planted_h};
+};
+
+/// A matrix whose expectation is a product W H.
+template <Scalar T>
+class PlantedSource : public BatchSource<T> {
+ public:
+  /// Writes a whole row of W, for Axis::rows; or some columns of a row of H.
+  virtual void true_row(Axis axis, Index row, Range cols, double* out) const = 0;
+};
+
+/// W, for Axis::rows, or H of such a matrix.
+template <Scalar T>
+class TrueFactor final : public BatchSource<T> {
+ public:
+  TrueFactor(std::shared_ptr<const PlantedSource<T>> a, Axis axis, Index rank)
+      : a_(std::move(a)), axis_(axis), rank_(rank) {}
+
+  Batch<T> read(Block block, BatchSlot<T>& slot) override {
+    const DenseView<T> out = slot.dense(block.shape());
+    const Range made = axis_ == Axis::rows ? Range{0, rank_} : block.cols;
+    std::vector<double> row(made.size());
+    for (Index i = 0; i < out.rows; ++i) {
+      a_->true_row(axis_, block.rows.begin + i, made, row.data());
+      std::copy_n(row.data() + block.cols.begin - made.begin, out.cols, out.row(i));
+    }
+    return out.as_const();
+  }
+
+ private:
+  std::shared_ptr<const PlantedSource<T>> a_;
+  Axis axis_;
+  Index rank_;
+};
+
 /// (W H) ∘ noise.
 template <Scalar T>
-class PlantedDense final : public BatchSource<T> {
+class PlantedDense final : public PlantedSource<T> {
  public:
   explicit PlantedDense(const Planting& planting) : planting_(planting) {}
 
@@ -41,6 +99,10 @@ class PlantedDense final : public BatchSource<T> {
     return out.as_const();
   }
 
+  void true_row(Axis axis, Index row, Range cols, double* out) const override {
+    axis == Axis::rows ? factors_.row_of_w(row, cols.end, out) : factors_.row_of_h(row, cols, out);
+  }
+
  private:
   static constexpr Index tile_width = 256;
 
@@ -48,11 +110,10 @@ class PlantedDense final : public BatchSource<T> {
     const Index rank = planting_.rank;
     std::vector<double> w(rank);
     std::vector<double> h(rank * out.cols);
-    for (Index c = 0; c < rank; ++c)
-      draw_line(of_h_, c, where.cols, &h[c * out.cols], planted_weight);
+    for (Index c = 0; c < rank; ++c) factors_.row_of_h(c, where.cols, &h[c * out.cols]);
     std::array<double, tile_width> noise;
     for (Index i = 0; i < out.rows; ++i) {
-      draw_line(of_w_, where.rows.begin + i, {0, rank}, w.data(), planted_weight);
+      factors_.row_of_w(where.rows.begin + i, rank, w.data());
       draw_line(of_noise_, where.rows.begin + i, where.cols, noise.data(),
                 [&](double uniform) { return 1 + planting_.noise * (2 * uniform - 1); });
       std::array<double, tile_width> sums{};
@@ -65,8 +126,7 @@ class PlantedDense final : public BatchSource<T> {
   }
 
   Planting planting_;
-  Random of_w_{planting_.seed, Purpose::planted_w};
-  Random of_h_{planting_.seed, Purpose::planted_h};
+  PlantedFactors factors_{planting_};
   Random of_noise_{planting_.seed, Purpose::planted_noise};
 };
 
@@ -74,7 +134,7 @@ class PlantedDense final : public BatchSource<T> {
 /// is a band of columns; a row deals its entries among the bands by its weights in W, spreads them
 /// at random over each band, and gives each its column's weight in H, times noise.
 template <Scalar T>
-class PlantedSparse final : public BatchSource<T> {
+class PlantedSparse final : public PlantedSource<T> {
  public:
   PlantedSparse(const Planting& planting, Index entries) : planting_(planting), entries_(entries) {}
 
@@ -91,7 +151,7 @@ class PlantedSparse final : public BatchSource<T> {
       out.offsets[i] = before(block.rows.begin + i) - first;
     }
     share_out(default_threads(), block.rows.size(), [&](int, Range mine) {
-      std::vector<double> weights(std::min(planting_.rank, planting_.shape.cols));
+      std::vector<double> weights(band_count());
       for (Index i = mine.begin; i < mine.end; ++i) {
         fill_row(block.rows.begin + i, weights, {out.offsets[i], out.offsets[i + 1]}, out);
       }
@@ -99,7 +159,30 @@ class PlantedSparse final : public BatchSource<T> {
     return cut(out.view(), block.within(lines), slot);
   }
 
+  /// A row of W has how many entries each band is expected to get, and H what one of those is
+  /// expected to add to each column. That is close while rows fill little of a band.
+  void true_row(Axis axis, Index row, Range cols, double* out) const override {
+    std::fill_n(out, cols.size(), 0.0);
+    if (axis == Axis::rows) {
+      factors_.row_of_w(row, band_count(), out);
+      const double scale =
+          (before(row + 1) - before(row)) / std::accumulate(out, out + band_count(), 0.0);
+      for (Index c = 0; c < band_count(); ++c) out[c] *= scale;
+    } else if (row < band_count()) {
+      const Range band = even_part(planting_.shape.cols, band_count(), row);
+      const Range wanted = band.overlap(cols);
+      for (Index j = wanted.begin; j < wanted.end; ++j) {
+        out[j - cols.begin] = weight_of(j) / band.size();
+      }
+    }
+  }
+
  private:
+  Index band_count() const { return std::min(planting_.rank, planting_.shape.cols); }
+  double weight_of(Index col) const {
+    return 1 + 4 * planted_weight(Random::unit(scramble(h_key_ + col) >> 32U));
+  }
+
   /// How many entries the rows before this one have.
   Index before(Index row) const {
     return static_cast<Index>(static_cast<__int128>(entries_) * row / planting_.shape.rows);
@@ -109,7 +192,7 @@ class PlantedSparse final : public BatchSource<T> {
                 const SparseArrays<T>& out) const {
     if (left.empty()) return;
     const Index bands = std::ssize(weights);
-    draw_line(of_w_, row, {0, bands}, weights.data(), planted_weight);
+    factors_.row_of_w(row, bands, weights.data());
     double weight_left = std::accumulate(weights.begin(), weights.end(), 0.0);
     const double rounding = of_noise_.uniform(row);
     for (Index c = 0; c < bands && !left.empty(); weight_left -= weights[c++]) {
@@ -132,17 +215,16 @@ class PlantedSparse final : public BatchSource<T> {
       const std::uint64_t length = stretch + (n < longer ? 1 : 0);
       const auto drawn = of_places_.bits(row, first);
       const Index col = first + static_cast<Index>(drawn.v[0] * length >> 32U);
-      const double weight = 1 + 4 * planted_weight(Random::unit(scramble(h_key_ + col) >> 32U));
       out.indices[stored.begin + n] = static_cast<SparseIndex>(col);
-      out.values[stored.begin + n] =
-          static_cast<T>(weight * (1 + planting_.noise * (2 * Random::unit(drawn.v[1]) - 1)));
+      out.values[stored.begin + n] = static_cast<T>(
+          weight_of(col) * (1 + planting_.noise * (2 * Random::unit(drawn.v[1]) - 1)));
       first += length;
     }
   }
 
   Planting planting_;
   Index entries_;
-  Random of_w_{planting_.seed, Purpose::planted_w};
+  PlantedFactors factors_{planting_};
   Random of_noise_{planting_.seed, Purpose::planted_noise};
   Random of_places_{planting_.seed, Purpose::planted_places};
   std::uint64_t h_key_ = Random{planting_.seed, Purpose::planted_h}.below(Index{1} << 62U, 0);
