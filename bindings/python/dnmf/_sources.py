@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._chunks import ChunkCopy
+
 Span = tuple[int, int]
 
 _PIECE_BYTES = 2 << 20
+_ROOM_WITHOUT_CAP = 256 << 20
 _ARRAYS = (list, tuple, memoryview)
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__")
 
@@ -30,6 +33,25 @@ def is_sparse(x: Any) -> bool:
 def check_type(dtype: np.dtype[Any], name: str) -> None:
     if dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {dtype}")
+
+
+def is_narrow(dtype: np.dtype[Any]) -> bool:
+    """Whether the engine can keep values of this type as they are, in 8 or 16 bits."""
+    return dtype.kind in "biu" and dtype.itemsize <= 2
+
+
+def has_contiguous_lines(x: NDArray[Any]) -> bool:
+    """Whether an array is row-major or column-major, perhaps with gaps between its lines."""
+    if x.flags.c_contiguous or x.flags.f_contiguous:
+        return True
+    lines = x if x.strides[1] == x.itemsize else x.T
+    return bool(lines.strides[1] == x.itemsize and lines.strides[0] >= lines.shape[1] * x.itemsize)
+
+
+def _keeps_its_type(x: Any) -> bool:
+    """A slice of anything else may turn out to be masked, and so to hold NaN."""
+    is_stored = is_instance(x, "zarr", "Array") or is_instance(x, "h5py", "Dataset")
+    return is_stored or (isinstance(x, np.ndarray) and not isinstance(x, np.ma.MaskedArray))
 
 
 def plain_array(x: Any) -> NDArray[Any]:
@@ -59,6 +81,9 @@ def _computed(piece: Any) -> Any:
 def _chunk_shape(x: Any) -> tuple[int, ...] | None:
     """h5py and Zarr give one size for each axis, and Dask and xarray that of every chunk."""
     chunks = getattr(x, "chunks", None)
+    if chunks is None and is_instance(x, "xarray", "Variable"):  # It is read from a file lazily.
+        preferred = x.encoding.get("preferred_chunks", {})
+        chunks = tuple(preferred[each] for each in x.dims if each in preferred)
     if not isinstance(chunks, tuple) or len(chunks) != 2:
         return None
     return tuple(max(1, *each) if isinstance(each, tuple) else each for each in chunks)
@@ -85,12 +110,36 @@ class Source:
         self._lines, self._width = self.shape[::-1] if self.by_columns else self.shape
         self._kept: tuple[Span, Any] = ((0, 0), None)
 
-        first = self._slice(0, min(1, self._lines))
+        # To read even one line of a chunked array would unpack a whole band of its chunks.
+        first = x if _keeps_its_type(x) else self._slice(0, min(1, self._lines))
         self.dtype: np.dtype[Any] = first.dtype
         check_type(self.dtype, name)
         #: Where each line's entries begin, if it is sparse.
         self.offsets = self._count_entries() if is_sparse(first) else np.empty(0, np.int64)
-        self._step = self._lines_a_piece(memory)
+        #: The folder for a copy of chunks that are too large to keep; the default one if empty.
+        self.scratch = b""
+        self._room = memory // 4 if memory else _ROOM_WITHOUT_CAP
+        self._step = self._lines_a_piece()
+        self._copy: ChunkCopy | None = None
+        self._is_mapped_under_cap = bool(memory) and self._mapping is not None
+
+    @property
+    def narrow_code(self) -> int:
+        """The bytes of narrow integers that stay so, negated if they are signed; or else 0."""
+        if not (is_narrow(self.dtype) and _keeps_its_type(self._x)):
+            return 0
+        return -self.dtype.itemsize if self.dtype.kind == "i" else self.dtype.itemsize
+
+    @property
+    def narrow_array(self) -> NDArray[Any] | None:
+        """Those integers, if the engine can use them where they lie and need not ask for pieces."""
+        x = self._x
+        if not (self.narrow_code and isinstance(x, np.ndarray)) or self._is_mapped_under_cap:
+            return None
+        if not (x.dtype.isnative and x.flags.aligned and has_contiguous_lines(x)):
+            return None
+        x = np.asarray(x).view(np.uint8) if x.dtype == bool else np.asarray(x)
+        return x if self.by_columns == self._slices_columns else x.T
 
     @property
     def T(self) -> "Source":
@@ -100,6 +149,9 @@ class Source:
 
     def fill_dense(self, lines: Span, across: Span, out: NDArray[Any]) -> None:
         rows = out.reshape(lines[1] - lines[0], across[1] - across[0])
+        if chunks := self._copy_for(across):
+            chunks.fill(lines, across, rows, self._block)
+            return
         for at, piece in self._pieces(lines):
             rows[at : at + len(piece)] = piece[:, across[0] : across[1]]
 
@@ -120,6 +172,25 @@ class Source:
             offsets[at : at + len(piece.indptr)] = first + piece.indptr
             indices[first:last] = piece.indices[: piece.nnz]
             values[first:last] = piece.data[: piece.nnz]
+
+    def _copy_for(self, across: Span) -> ChunkCopy | None:
+        """Chunks go through a copy where pieces of whole lines would unpack them again and again:
+        if a band of them is too large to keep, or if only parts of lines are wanted."""
+        if self._copy is None and self._chunk is not None:
+            chunk = self._chunk[::-1] if self._slices_columns else self._chunk
+            if self._step < min(chunk[0], self._lines) or across != (0, self._width):
+                is_sure = _keeps_its_type(self._x)
+                dtype = self.dtype if is_sure else np.promote_types(self.dtype, np.float32)
+                shape = (self._lines, self._width)
+                self._copy = ChunkCopy(shape, chunk, dtype, self.scratch)
+                self._kept = ((0, 0), None)
+        return self._copy
+
+    def _block(self, lines: Span, across: Span) -> NDArray[Any]:
+        """Parts of some lines of a dense array, as rows."""
+        if self._slices_columns:
+            return plain_array(_computed(self._x[slice(*across), slice(*lines)])).T
+        return plain_array(_computed(self._x[slice(*lines), slice(*across)]))
 
     def _slice(self, begin: int, end: int) -> Any:
         """Some lines, as the rows of an array or of a sorted CSR matrix."""
@@ -154,9 +225,9 @@ class Source:
             begin, step = end, max(1, min(4 * step, suits))
         return offsets
 
-    def _lines_a_piece(self, memory: int) -> int:
+    def _lines_a_piece(self) -> int:
         """Whole chunks of a chunked array where they fit, since each is unpacked as a whole."""
-        room = memory // 4 if memory else 256 << 20
+        room = self._room
         if len(self.offsets) > 0:
             line_bytes = 12 * int(self.offsets[-1]) // max(self._lines, 1) + 8
         else:
@@ -165,7 +236,7 @@ class Source:
         if self._chunk is None:
             return lines
         chunk = self._chunk[1 if self._slices_columns else 0]
-        if chunk * line_bytes > room:
+        if min(chunk, self._lines) * line_bytes > room:
             return max(1, room // line_bytes)
         return max(1, lines // chunk) * chunk
 

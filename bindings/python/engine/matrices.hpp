@@ -20,8 +20,14 @@ auto with_scalar(nb::dlpack::dtype type, const Use& use) {
   return use(double{});
 }
 
+/// From the bytes of a type, which are negative if it is signed, and 0 unless it is narrow.
+inline NarrowType narrow_type_of(nb::handle code) {
+  const auto bytes = nb::cast<Index>(code);
+  return {std::abs(bytes), bytes < 0};
+}
+
 /// NumPy gives an axis of length 1 any stride at all, so those are set here.
-template <Element T, MemorySpace Space = Host, std::copyable AnyArray>
+template <StoredElement T, MemorySpace Space = Host, std::copyable AnyArray>
 DenseView<T, Space> view_of(const AnyArray& array) {
   DenseView<T, Space> view{static_cast<T*>(array.data()), static_cast<Index>(array.shape(0)),
                            static_cast<Index>(array.shape(1)), array.stride(0), array.stride(1)};
@@ -43,21 +49,30 @@ inline LabelledMatrix dense_matrix(const Context& context, bool shared, const Ar
   });
 }
 
-/// The package has checked the arrays' lengths.
+/// The package has checked the arrays' lengths. The values are scalars, or narrow integers.
 inline LabelledMatrix sparse_matrix(const Context& context, bool shared,
                                     std::pair<Index, Index> shape, bool by_columns,
                                     const Offsets& offsets, const Vector& indices,
                                     const Vector& values) {
   const AnyCommunicator comm = sharers(context, shared);
-  return with_scalar(values.dtype(), [&]<Scalar T>(T) {
+  const auto as = [&]<Scalar T, StoredElement Stored>(T, Stored) {
     const auto with = [&]<std::integral Position>(Position) -> LabelledMatrix {
-      return wrap(comm, CompressedView{shape.first, shape.second, offsets.data(),
-                                       static_cast<const Position*>(indices.data()),
-                                       static_cast<const T*>(values.data()),
-                                       by_columns ? Axis::cols : Axis::rows});
+      const CompressedView view{shape.first,
+                                shape.second,
+                                offsets.data(),
+                                static_cast<const Position*>(indices.data()),
+                                static_cast<const Stored*>(values.data()),
+                                by_columns ? Axis::cols : Axis::rows};
+      return wrap<RowPartition, T>(comm, view);
     };
     return indices.itemsize() == 4 ? with(std::int32_t{}) : with(std::int64_t{});
-  });
+  };
+  if (values.itemsize() > 2) {
+    return with_scalar(values.dtype(), [&]<Scalar T>(T scalar) { return as(scalar, scalar); });
+  }
+  const bool is_signed = values.dtype().code == nb::dtype<std::int8_t>().code;
+  const NarrowType narrow{static_cast<Index>(values.itemsize()), is_signed};
+  return narrow.visit([&]<NarrowInteger Integer>(Integer integer) { return as(float{}, integer); });
 }
 
 /// Has a `dnmf._sources.Source` fill each batch.
@@ -65,8 +80,8 @@ template <Scalar T>
 class PythonSource final : public BatchSource<T> {
  public:
   /// `offsets` are those of a sparse source's lines, and empty for a dense one.
-  PythonSource(Held source, Axis major, std::vector<Index> offsets)
-      : source_(std::move(source)), major_(major), offsets_(std::move(offsets)) {}
+  PythonSource(Held source, Axis major, std::vector<Index> offsets, NarrowType narrow)
+      : source_(std::move(source)), major_(major), offsets_(std::move(offsets)), narrow_(narrow) {}
 
   bool is_sparse() const override { return !offsets_.empty(); }
   Axis major() const override { return major_; }
@@ -77,30 +92,57 @@ class PythonSource final : public BatchSource<T> {
   }
 
   Batch<T> read(Block block, BatchSlot<T>& slot) override {
-    const Range lines = block.along(major_);
-    const Range across = block.along(other(major_));
     const nb::gil_scoped_acquire lock;
-    const auto fill = [&](const char* method, const auto&... arrays) {
-      source_->attr(method)(std::pair{lines.begin, lines.end}, std::pair{across.begin, across.end},
-                            arrays...);
-    };
     if (!is_sparse()) {
       const DenseView<T> out = slot.dense(block.shape(), major_);
-      fill("fill_dense", lent(out.data, block.shape().size()));
+      fill("fill_dense", block, lent(out.data, block.shape().size()));
       return out.as_const();
     }
     const Index most = entries(block);
     const auto out = slot.sparse(block.shape(), most, major_);
-    fill("fill_sparse", lent(out.offsets, lines.size() + 1), lent(out.indices, most),
-         lent(out.values, most));
+    fill("fill_sparse", block, lent(out.offsets, block.along(major_).size() + 1),
+         lent(out.indices, most), lent(out.values, most));
+    return out.view();
+  }
+
+  /// The package names a type only for a dense source.
+  NarrowType narrow_type() const override { return narrow_; }
+  StoredBatch<T> read_stored(Block block, BatchSlot<T>& slot) override {
+    if (!narrow_) return read(block, slot);
+    const NarrowArrays<T> out = slot.dense(narrow_, block.shape(), major_);
+    const nb::gil_scoped_acquire lock;
+    const nb::object values = narrow_.visit([&]<NarrowInteger Integer>(Integer) {
+      return lent(reinterpret_cast<Integer*>(out.values), block.shape().size());
+    });
+    fill("fill_dense", block, values);
     return out.view();
   }
 
  private:
+  template <std::same_as<nb::object>... Arrays>
+  void fill(const char* method, Block block, const Arrays&... arrays) const {
+    const Range lines = block.along(major_);
+    const Range across = block.along(other(major_));
+    source_->attr(method)(std::pair{lines.begin, lines.end}, std::pair{across.begin, across.end},
+                          arrays...);
+  }
+
   Held source_;
   Axis major_;
   std::vector<Index> offsets_;
+  NarrowType narrow_;
 };
+
+/// An array of narrow integers, used where it lies. It keeps the array alive.
+template <Scalar T>
+AnyMatrix<T> narrow_matrix(const AnyCommunicator& comm, const nb::object& array, NarrowType type) {
+  const StoredBatch<T> mine = type.visit([&]<NarrowInteger Integer>(Integer) {
+    return StoredBatch<T>{view_of<const Integer>(nb::cast<Array>(array, false))};
+  });
+  const Layout layout = detail::layout_of_blocks(comm, mine.shape(), RowPartition{});
+  const detail::Storage keeper{{std::make_shared<Held>(hold(array)), nullptr}, 0};
+  return {comm, layout, detail::held_block(mine, layout.block(comm.rank()), keeper)};
+}
 
 inline LabelledMatrix streamed_matrix(const Context& context, bool shared, const nb::object& source,
                                       bool is_double) {
@@ -108,9 +150,16 @@ inline LabelledMatrix streamed_matrix(const Context& context, bool shared, const
   const auto shape = nb::cast<std::pair<Index, Index>>(source.attr("shape"));
   const Axis major = nb::cast<bool>(source.attr("by_columns")) ? Axis::cols : Axis::rows;
   const auto offsets = nb::cast<Offsets>(source.attr("offsets"));
+  const NarrowType narrow = narrow_type_of(source.attr("narrow_code"));
+  const nb::object in_place = source.attr("narrow_array");
+  const bool is_in_place = detail::max_of<Index>(context.comm, in_place.is_none() ? 1 : 0) == 0;
+  const std::filesystem::path scratch = from_bytes(source.attr("scratch"));
+  source.attr("scratch") = to_bytes(detail::scratch_folder(scratch).string());
   const auto as = [&]<Scalar T>(T) -> LabelledMatrix {
+    if (is_in_place) return narrow_matrix<T>(comm, in_place, narrow);
     const auto reader = std::make_shared<PythonSource<T>>(
-        hold(source), major, std::vector<Index>(offsets.data(), offsets.data() + offsets.size()));
+        hold(source), major, std::vector<Index>(offsets.data(), offsets.data() + offsets.size()),
+        narrow);
     return stream_own_rows<T>(comm, {shape.first, shape.second}, reader);
   };
   return is_double ? as(double{}) : as(float{});
