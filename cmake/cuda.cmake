@@ -18,12 +18,16 @@ enable_language(CUDA)
 if(DNMF_CCACHE AND NOT DEFINED CMAKE_CUDA_COMPILER_LAUNCHER)
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${DNMF_CCACHE})
 endif()
+list(PREPEND CMAKE_CUDA_COMPILER_LAUNCHER bash ${CMAKE_CURRENT_LIST_DIR}/separate_lambdas.sh)
 
 set(CMAKE_CUDA_FLAGS_RELEASE -O1)  # of the host's code, which only launches kernels
 set(options -Xcompiler=-Wall)
 if(NOT CMAKE_CUDA_ARCHITECTURES)
   # The kernels use nothing that sm_80 lacks, so one pass of the front end serves both.
   list(APPEND options -arch=compute_80 "-code=sm_80$<COMMA>sm_90$<COMMA>compute_80")
+endif()
+if(DNMF_BUILD_TESTS)  # The simulated device reads the PTX from the programs.
+  list(APPEND options -Xfatbin=-compress=false)
 endif()
 if(DNMF_WERROR)
   list(APPEND options -Werror=all-warnings)

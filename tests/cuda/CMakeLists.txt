@@ -13,6 +13,9 @@ target_link_libraries(cuda_headers INTERFACE ${CMAKE_DL_LIBS})
 add_library(cuda_results OBJECT results.cpp weights.cpp)
 target_link_libraries(cuda_results PUBLIC dnmf_test_main cuda_headers)
 
+add_library(cuda_fit OBJECT fit.cu)
+target_link_libraries(cuda_fit PRIVATE dnmf_test_main dnmf_precompiled_cuda)
+
 # dnmf_add_command_test(NAME LABEL [VARIABLE=VALUE ...]) registers command.sh.
 function(dnmf_add_command_test name label)
   add_test(NAME ${name} COMMAND bash ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/command.sh
@@ -21,8 +24,8 @@ function(dnmf_add_command_test name label)
                        ENVIRONMENT "${DNMF_TEST_ENVIRONMENT};${ARGN}")
 endfunction()
 
-dnmf_add_test(cuda SOURCES fit.cu hardware.cpp PROCESSES 1 2 LABELS gpu
-              LIBRARIES cuda_results dnmf_precompiled_cuda dnmf_precompiled dnmf::nccl)
+dnmf_add_test(cuda SOURCES hardware.cpp PROCESSES 1 2 LABELS gpu
+              LIBRARIES cuda_results cuda_fit dnmf_precompiled_cuda dnmf_precompiled dnmf::nccl)
 dnmf_add_command_test(cuda-command gpu)
 dnmf_add_mpi_test(cuda-large 1 test_cuda [large])
 set_property(TEST cuda-large-np1 PROPERTY LABELS gpu)
@@ -32,7 +35,7 @@ add_custom_target(dnmf_gpu_programs)
 add_dependencies(dnmf_gpu_programs test_cuda dnmf_command dnmf_cuda_module
                  example_several_gpus benchmark_gpu)
 
-# The sanitizers can't follow its fibres.
+# Its device memory is a mapping of its own, which the sanitizers know nothing of.
 if(NOT DNMF_SANITIZE)
   add_subdirectory(simulated)
 endif()

@@ -50,7 +50,7 @@ for collectives in auto mpi; do
     --batching orthogonal --batches 3 --collectives "$collectives" -o "$collectives"
   agree "$collectives" kl
 done
-says auto 'NCCL)\|share a GPU)'
+says auto 'NCCL)\|share a GPU)\|older than'
 says mpi ', MPI)'
 
 echo "the automatic solver, weights and unmixing find on it what they find on the CPU"

@@ -3,6 +3,7 @@
 
 #include <catch2/catch.hpp>
 #include <dnmf/comm/nccl.hpp>
+#include <dnmf/cuda/wrap.hpp>
 
 #include "cuda/fit.hpp"
 
@@ -15,6 +16,52 @@ inline const NcclCommunicator& nccl() {
   REQUIRE(comm->uses_nccl());
   return *comm;
 }
+
+/// A copy of host values in device memory.
+template <detail::Plain Value>
+std::shared_ptr<Value> on_device(const Value* values, Index count) {
+  void* memory = nullptr;
+  REQUIRE(cudaMalloc(&memory, count * sizeof(Value)) == cudaSuccess);
+  REQUIRE(cudaMemcpy(memory, values, count * sizeof(Value), cudaMemcpyHostToDevice) == cudaSuccess);
+  return {static_cast<Value*>(memory), cudaFree};
+}
+
+/// A copy of a matrix's rows in the current device's memory, as an application would have it.
+template <Scalar T>
+class DeviceCopy {
+ public:
+  DeviceCopy(const Matrix& a, Storage storage) : host(distribute<T>(a, storage, row_grid())) {
+    if (const auto* dense = std::get_if<DenseBlock<T>>(&host.local())) {
+      const auto all = dense->view();
+      view_ = DenseView<const T, Device>{copy(all.data, all.shape().size()), all.rows, all.cols,
+                                         all.row_stride, all.col_stride};
+      return;
+    }
+    const auto all = std::get<SparseBlock<T>>(host.local()).view();
+    view_ = SparseView<T, Device>{all.rows,
+                                  all.cols,
+                                  copy(all.offsets, all.lines() + 1),
+                                  copy(all.indices, all.entries()),
+                                  copy(all.values, all.entries()),
+                                  all.compressed};
+  }
+
+  const AnyMatrix<T> host;
+
+  /// Collective.
+  AnyMatrix<T> wrapped(const AnyCommunicator& comm = world()) const {
+    return std::visit([&](const auto& view) -> AnyMatrix<T> { return wrap(comm, view); }, view_);
+  }
+
+ private:
+  template <detail::Plain Value>
+  const Value* copy(const Value* values, Index count) {
+    return static_cast<const Value*>(arrays_.emplace_back(on_device(values, count)).get());
+  }
+
+  std::vector<std::shared_ptr<void>> arrays_;
+  Batch<T, Device> view_;
+};
 
 inline Case one_batch(Storage storage) { return {"one batch", storage, row_grid(), AutoBatcher{}}; }
 

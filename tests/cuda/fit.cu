@@ -1,16 +1,7 @@
-// The rules' kernels. Built by nvcc for hardware, and by the host compiler for the simulated
-// device.
+// The part of the tests that needs nvcc.
 #include "cuda/fit.hpp"
 
 #include <dnmf/cuda/backend.cuh>
-#include <dnmf/rules/bcd.hpp>
-#include <dnmf/rules/bpp.hpp>
-#include <dnmf/rules/extrapolated.hpp>
-#include <dnmf/rules/hals.hpp>
-#include <dnmf/rules/mu_beta.hpp>
-#include <dnmf/rules/mu_frobenius.hpp>
-#include <dnmf/rules/mu_kl.hpp>
-#include <dnmf/rules/newton.hpp>
 
 namespace test {
 
@@ -38,33 +29,29 @@ struct DampedRule {
   }
 };
 
-template <Backend B, Scalar T>
-detail::RuleFor<B, T> rule_of(const Job& job) {
-  if (job.rule == Rule::frobenius) return MuFrobenius{};
-  if (job.rule == Rule::kl) return MuKl{};
-  if (job.rule == Rule::hals) return Hals{};
-  if (job.rule == Rule::beta) return MuBeta{job.beta};
-  if (job.rule == Rule::bpp) return Bpp{};
-  if (job.rule == Rule::bcd) return Bcd{};
-  if (job.rule == Rule::extrapolated_hals) return Extrapolated<Hals>{{2}};
-  if (job.rule == Rule::extrapolated_kl) return Extrapolated<MuKl>{};
-  if (job.rule == Rule::newton) return Newton{job.beta};
-  return DampedRule{};
+detail::Method method_of(Rule rule) {
+  using detail::Steps;
+  using enum Steps::Kind;
+  if (rule == Rule::automatic) return std::nullopt;
+  if (rule == Rule::hals) return Steps{.kind = hals};
+  if (rule == Rule::bpp) return Steps{.kind = bpp};
+  if (rule == Rule::bcd) return Steps{.kind = bcd};
+  if (rule == Rule::extrapolated_hals) return Steps{.kind = hals, .sweeps = 2, .extrapolated = 1};
+  if (rule == Rule::newton) return Steps{.kind = newton, .sweeps = Newton{}.sweeps};
+  return Steps{.kind = mu, .extrapolated = rule == Rule::extrapolated_kl};
 }
 
 template <Backend B, Scalar T>
-Factorization<T> fit_on(const B& backend, const detail::PreparedMatrix<T>& a, const Job& job) {
-  const detail::RuleFor<B, T> rule = rule_of<B, T>(job);
-  detail::Job asked = detail::job_of(job.options, rule.traits(1).beta);
+std::unique_ptr<detail::Fitting<T>> open_on(const B& backend, const detail::PreparedMatrix<T>& a,
+                                            const Job& job) {
+  const bool has_beta =
+      job.rule == Rule::beta || job.rule == Rule::newton || job.rule == Rule::automatic;
+  const bool is_kl = job.rule == Rule::kl || job.rule == Rule::extrapolated_kl;
+  detail::Job asked = detail::job_of(job.options, has_beta ? job.beta : is_kl ? 1 : 2);
   asked.objective.known.weighted = a.weights.has_value();
   for (detail::RunSpec& run : asked.runs) run.noise = job.noise;
-  const auto fitting = detail::open_fit<B, T>(backend, a, rule, asked);
-  if (job.change_matrix) {
-    fitting->step(job.options.iterations);
-    job.change_matrix();
-    fitting->refit();
-  }
-  return fitting->finish()[0];
+  if (job.rule == Rule::users) return detail::open_fit<B, T>(backend, a, DampedRule{}, asked);
+  return detail::open_method<B, T>(backend, a, method_of(job.rule), asked);
 }
 
 template <Scalar T>
@@ -72,7 +59,14 @@ Factorization<T> fit(const AnyMatrix<T>& a, const Job& job,
                      const std::optional<AnyMatrix<T>>& weights) {
   detail::PreparedMatrix<T> matrix{a, job.batcher};
   matrix.weights = weights;
-  return job.gpu ? fit_on(Cuda{*job.gpu}, matrix, job) : fit_on(Cpu{{1}}, matrix, job);
+  const auto fitting =
+      job.gpu ? open_on(Cuda{*job.gpu}, matrix, job) : open_on(Cpu{{1}}, matrix, job);
+  if (job.before_refit) {
+    fitting->step(job.options.iterations);
+    job.before_refit();
+    fitting->refit();
+  }
+  return fitting->finish()[0];
 }
 
 template Factorization<float> fit(const AnyMatrix<float>&, const Job&,

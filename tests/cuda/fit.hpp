@@ -24,12 +24,13 @@ enum class Rule {
   extrapolated_hals,
   extrapolated_kl,
   users,
-  newton
+  newton,
+  automatic
 };
 
 struct Job {
   Rule rule = Rule::frobenius;
-  double beta = 2;  ///< for Rule::beta and Rule::newton
+  double beta = 2;  ///< for Rule::beta, Rule::newton and Rule::automatic
   dnmf::Options options;
   dnmf::AnyBatcher batcher = dnmf::AutoBatcher{};
   std::optional<dnmf::CudaOptions> gpu = dnmf::CudaOptions{.threads = 1};  ///< else on the CPU
@@ -37,7 +38,7 @@ struct Job {
   std::optional<Matrix> weights;
   std::optional<Storage> weights_storage;
   /// If it is set, it is called after the iterations, and the matrix is then fitted again.
-  std::function<void()> change_matrix;
+  std::function<void()> before_refit;
 
   Job on_cpu() const {
     Job job = *this;

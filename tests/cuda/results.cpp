@@ -1,6 +1,6 @@
 // The GPU's results against the textbook's and the CPU's. These run on hardware too.
-#include <dnmf/cuda/wrap.hpp>
 #include <dnmf/matrix/wrap.hpp>
+#include <dnmf/objective/simplex.hpp>
 
 #include "cuda/compare.hpp"
 
@@ -32,15 +32,6 @@ test::Factors start_for(const Matrix& a, Index rank) {
 
 const std::array<Method, 4> textbook_methods{
     {{}, {.beta = 1}, {.coordinates = true}, {.beta = 1.5}}};
-
-/// A copy of host values in device memory.
-template <detail::Plain Value>
-std::shared_ptr<Value> on_device(const Value* values, Index count) {
-  void* memory = nullptr;
-  REQUIRE(cudaMalloc(&memory, count * sizeof(Value)) == cudaSuccess);
-  REQUIRE(cudaMemcpy(memory, values, count * sizeof(Value), cudaMemcpyHostToDevice) == cudaSuccess);
-  return {static_cast<Value*>(memory), cudaFree};
-}
 
 }  // namespace
 
@@ -134,7 +125,7 @@ TEST_CASE("A refit on a GPU sees the new values, wherever the old ones were kept
   std::vector<float> values;
   const auto refitted = [&](Job job) {
     values.assign(first.values.begin(), first.values.end());
-    job.change_matrix = [&] { std::ranges::copy(second.values, values.begin()); };
+    job.before_refit = [&] { std::ranges::copy(second.values, values.begin()); };
     return fit<float>(wrap(test::world(), DenseView{values.data(), 31, 23}), job);
   };
   Job job{.rule = GENERATE(Rule::frobenius, Rule::kl),
@@ -187,13 +178,50 @@ TEST_CASE("Neighbouring entries may lie more lines apart than 16 bits count", "[
   require_as_on_cpu(a, {Rule::kl, 1, {.rank = 2, .iterations = 1}}, {one_batch(Storage::csr)});
 }
 
-TEST_CASE("Block pivoting by many threads finds what one thread does", "[kernels]") {
-  for (const Index rank : {9, 40}) {
-    const Matrix a = test::planted(47, 44, 60, 6, 0.8);
+TEMPLATE_TEST_CASE("Block pivoting by many threads finds what one thread does", "[kernels]", float,
+                   double) {
+  for (const Index rank : {9, 40, 65, 129}) {
+    const Matrix a = rank < 60 ? test::planted(27, 24, 60, 6, 0.8) : test::planted(3, 2, 2, 6);
     const auto start = start_for(a, rank);
     Job job = job_of({.penalty_w = {0.01, 0.2}, .penalty_h = {0, 0.1}, .fixed_h = 2}, start, 1);
     job.rule = Rule::bpp;
-    require_as_on_cpu(a, job, {one_batch(Storage::row_major)}, 1e-7);
+    require_as_on_cpu<TestType>(a, job, {one_batch(Storage::row_major)},
+                                sizeof(TestType) == 4 ? 1e-3 : 1e-7);
+  }
+}
+
+TEMPLATE_TEST_CASE("The kernels that take a row to a thread agree with the CPU's", "[kernels]",
+                   float, double) {
+  const Matrix a = test::planted(31, 23, 4, 6, 0.9), h = test::random_matrix(3, 23, 2);
+  const Options plain{.rank = 3, .iterations = 3, .tolerance = 0, .seed = 3};
+  Options held_out = plain, bounded = plain, on_simplex = plain, held = plain;
+  held_out.holdout_fold = 1;
+  bounded.terms_h = {Quadratic{{1, 2, 3}, {3, 1, -1, 1, 3, 1, -1, 1, 3}}};
+  on_simplex.terms_w = {Simplex{}};
+  held.start_h = h.view();
+  held.fixed_h = 3;
+  held.iterations = 7;
+  for (const Job& job : std::vector<Job>{{Rule::bpp, 2, plain},
+                                         {Rule::bcd, 2, plain},
+                                         {Rule::users, 2, plain},
+                                         {Rule::hals, 2, held_out},
+                                         {Rule::hals, 2, bounded},
+                                         {Rule::extrapolated_hals, 2, on_simplex},
+                                         {Rule::newton, 1, on_simplex},
+                                         {Rule::automatic, 1, held},
+                                         {Rule::automatic, 1.5, held}}) {
+    INFO("beta " << job.beta);
+    require_as_on_cpu<TestType>(a, job, {one_batch(Storage::row_major)},
+                                sizeof(TestType) == 4 ? 1e-3 : 1e-7);
+  }
+}
+
+TEST_CASE("The fused kernel for KL reads bf16 at every width", "[kernels]") {
+  const Matrix a = test::tabulate(20, 70, [](Index i, Index j) { return (i * j + i) % 11; });
+  for (const Index rank : {3, 20, 40}) {
+    Job job{Rule::kl, 1, {.rank = rank, .iterations = 1, .tolerance = 0}};
+    job.gpu->bf16 = true;  // It holds these numbers exactly.
+    require_as_on_cpu<float>(a, job, {one_batch(Storage::row_major)}, 1e-4);
   }
 }
 

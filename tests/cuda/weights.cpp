@@ -75,11 +75,13 @@ TEST_CASE("Weights and observed entries are on a GPU as on the CPU") {
 
 TEMPLATE_TEST_CASE("Newton's kernels agree with the CPU's at every width", "[kernels]", float,
                    double) {
-  const Matrix a = planted(50, 40, 30, 7, 0.7);
-  // At rank 23 a row of the product is wider than one panel of the sparse kernel.
-  for (const Index rank : {1, 9, 23}) {
+  const Matrix a = planted(70, 60, 40, 7, 0.7);
+  // At rank 23 a row of the product is wider than one panel, and at 33 cuBLAS does a dense one.
+  for (const Index rank : {1, 9, 23, 33}) {
     const Job job{Rule::newton, 1, {.rank = rank, .iterations = 1, .tolerance = 0}};
-    require_as_on_cpu<TestType>(a, job, {one_batch(Storage::csr), one_batch(Storage::row_major)},
+    require_as_on_cpu<TestType>(a, job,
+                                {one_batch(rank < 33 ? Storage::csr : Storage::column_major),
+                                 one_batch(Storage::row_major)},
                                 sizeof(TestType) == 4 ? 2e-3 : 1e-8);
   }
 }

@@ -84,5 +84,17 @@ def test_whole_numbers_on_a_device_are_refused():
         dnmf.fit(OnDevice(np.ones((2, 2), np.int64), 0), 1)
 
 
+@pytest.mark.parametrize(
+    ("library", "members"),
+    [
+        ("CuPy", {"__module__": "cupyx.scipy.sparse._csr"}),
+        ("PyTorch", {"layout": "torch.sparse_csr"}),
+    ],
+)
+def test_sparse_arrays_of_gpu_libraries_are_refused_by_name(library, members):
+    with pytest.raises(ValueError, match=f"sparse {library} array"):
+        dnmf.fit(type("Sparse", (), {"shape": (2, 2), **members})(), 1)
+
+
 if __name__ == "__main__":
     fit_on_the_simulated_device()

@@ -23,7 +23,7 @@ std::variant<AnyCommunicator, std::string> connect([[maybe_unused]] const AnyCom
   try {
     const dnmf::NcclCommunicator nccl{mpi->handle(), {.device = device}};
     if (nccl.uses_nccl()) return AnyCommunicator{nccl};
-    return "some processes share a GPU";
+    return nccl.why_mpi();
   } catch (const dnmf::Error& error) {
     return error.what();
   }

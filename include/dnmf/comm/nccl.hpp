@@ -17,6 +17,17 @@ struct NcclOptions {
 
 namespace detail::gpu {
 
+/// Why this process should not use its NCCL; or nothing. Up to 2.22 a sum is launched on the
+/// caller's thread, where no time limit can end it. From 2.23 to 2.26.1, a communicator that is
+/// made after a sum may crash. The variable makes every call block.
+inline std::string fault_of_nccl() {
+  int version = 0;
+  check(ncclGetVersion(&version), "tell its version");
+  if (version < 22602) return "NCCL is older than 2.26.2";
+  const char* const blocks = std::getenv("NCCL_COMM_BLOCKING");
+  return blocks != nullptr && std::atoi(blocks) != 0 ? "NCCL_COMM_BLOCKING is set" : "";
+}
+
 /// Owns one NCCL communicator.
 class NcclConnection {
  public:
@@ -25,8 +36,9 @@ class NcclConnection {
   NcclConnection(const MpiCommunicator& group, int device, std::shared_ptr<NcclWatchdog> watchdog)
       : watchdog_(std::move(watchdog)) {
     ncclUniqueId id{};
+    std::optional<DeviceScope> scope;
     const Index free = together(group, [&] {
-      check(cudaSetDevice(device), "start");
+      scope.emplace(device);
       if (group.rank() == 0) check(ncclGetUniqueId(&id), "start");
       return free_device_bytes();
     });
@@ -35,7 +47,8 @@ class NcclConnection {
 
     Stream stream;
     Owned<void*, cudaFree> zeros;
-    NcclWatchdog trial{group, watchdog_->timeout_seconds};  // It aborts before those are freed.
+    // It aborts before those are freed.
+    NcclWatchdog trial{group, device, watchdog_->timeout_seconds};
     together(group, [&] {
       void* memory = nullptr;
       check(cudaMalloc(&memory, 4 * longest), "allocate memory");
@@ -130,14 +143,27 @@ class NcclCommunicator : public MpiCommunicator {
     device_ = use_device(host(), options.device);
     const char* pretended = std::getenv("NCCL_HOSTID");
     const int users = users_of_device(host(), device_, pretended ? pretended : host_name());
-    if (detail::max_of<Index>(host(), users) > 1) return;
-    watchdog_ = std::make_shared<NcclWatchdog>(host(), options.timeout_seconds);
+    std::string mine = detail::together(host(), fault_of_nccl);
+    if (users > 1) mine = "some processes share a GPU";
+    const auto reasons = detail::gather_all(host(), mine.size());
+    const auto longest = std::ranges::max_element(reasons);
+    if (*longest > 0) {
+      mine.resize(*longest);
+      broadcast(std::as_writable_bytes(std::span{mine}),
+                static_cast<int>(longest - reasons.begin()));
+      why_mpi_ = mine;
+      return;
+    }
+    watchdog_ = std::make_shared<NcclWatchdog>(host(), device_, options.timeout_seconds);
     if (size() > 1) connection_ = std::make_shared<NcclConnection>(host(), device_, watchdog_);
   }
 
-  /// False where MPI does the sums: where two processes share a GPU, which NCCL doesn't allow, and
-  /// in a part that could not connect.
+  /// False where MPI does the sums: where two processes share a GPU, which NCCL doesn't allow;
+  /// where NCCL is older than 2.26.2, or NCCL_COMM_BLOCKING is set; and in a part that could not
+  /// connect.
   bool uses_nccl() const { return watchdog_ && (connection_ || size() == 1); }
+  /// Which of those it was, if the communicator as it was made uses no NCCL.
+  const std::string& why_mpi() const { return why_mpi_; }
 
   /// Collective. A split like one of the last few uses that one's connections again.
   NcclCommunicator split(int colour) const {
@@ -190,6 +216,7 @@ class NcclCommunicator : public MpiCommunicator {
   }
 
   int device_ = 0;
+  std::string why_mpi_;
   std::shared_ptr<detail::gpu::NcclWatchdog> watchdog_;
   std::shared_ptr<Connection> connection_;
 };

@@ -82,9 +82,10 @@ class FailureNotices {
 class NcclWatchdog {
  public:
   /// Collective.
-  NcclWatchdog(const MpiCommunicator& comm, double timeout)
-      : timeout_seconds(timeout), rank_(comm.rank()), notices_(comm) {
+  NcclWatchdog(const MpiCommunicator& comm, int device, double timeout)
+      : timeout_seconds(timeout), rank_(comm.rank()), device_(device), notices_(comm) {
     together(comm, [&] {
+      const DeviceScope scope{device};
       counting_stream_ = make_stream();
       sum_ended_ = make_event();
       thread_ = std::jthread{[this](const std::stop_token& stop) { keep_watch(stop); }};
@@ -208,10 +209,16 @@ class NcclWatchdog {
   /// All at once, since an abort waits for its own kernels, which may be queued behind another's.
   void abort_all() {
     std::vector<std::jthread> aborting;
-    for (ncclComm_t comm : std::exchange(watched_, {})) aborting.emplace_back(ncclCommAbort, comm);
+    for (ncclComm_t comm : std::exchange(watched_, {})) {
+      aborting.emplace_back([comm, device = device_] {
+        cudaSetDevice(device);  // NCCL goes back to a thread's device, which opens a context there.
+        ncclCommAbort(comm);
+      });
+    }
   }
 
   int rank_;
+  int device_;
   FailureNotices notices_;
   Stream counting_stream_;
   Event sum_ended_;

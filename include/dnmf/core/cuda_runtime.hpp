@@ -27,6 +27,24 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>
 using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
 using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 
+/// Makes a device the calling thread's while it lives, and then gives the thread its own back.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int device) : device_(device) {
+    check(cudaGetDevice(&before_), "name its device");
+    if (before_ != device) check(cudaSetDevice(device), "start");
+  }
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope() {
+    if (before_ != device_) cudaSetDevice(before_);
+  }
+
+ private:
+  int device_;
+  int before_ = 0;
+};
+
 /// A stream that the application's default stream doesn't hold up.
 inline Stream make_stream() {
   cudaStream_t stream = nullptr;

@@ -36,6 +36,8 @@ struct StepContext {
   std::span<const LossPoint> history{};  ///< of earlier iterations, in host memory
   bool first = false;    ///< whether this is the first step of iteration 0, from a random start
   bool simplex = false;  ///< whether each row of x must sum to 1
+  /// The losses after those of `history`, in a GPU's memory. Only the automatic solver leaves any.
+  std::span<const double> unread{};
 };
 
 namespace detail {

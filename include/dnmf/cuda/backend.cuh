@@ -3,14 +3,16 @@
 
 #include <dnmf/comm/cuda_devices.hpp>
 #include <dnmf/cuda/engine.cuh>
-#include <dnmf/solve/factorize.hpp>
+#include <dnmf/cuda/scanner.cuh>
+#include <dnmf/solve/auto_rule.hpp>
 
 #include <atomic>
 
 namespace dnmf {
 
 /// Computes on an NVIDIA GPU, one for each process. Batches that don't stay on it go through a
-/// queue of streams. A call makes its GPU the calling thread's current device.
+/// queue of streams. Opening a fit makes its GPU the calling thread's current device, unless a
+/// lone process's matrix has chosen that GPU. The fit's steps leave the current device as it is.
 class Cuda {
  public:
   template <Scalar T>
@@ -38,12 +40,14 @@ class Cuda {
     placement_->users = users;
     const Index share = detail::together(comm, free_bytes) / users;
     const Index reserve = std::min(512_MiB + options_.queue_size * 64_MiB, share / 2);
+    static const detail::DeviceScanners scanners{{open_scanner<float>, open_scanner<double>}};
     return {.threads = host_.resources(comm, work).threads,
             .lanes = options_.queue_size,
             .device_memory = std::max<Index>(share - reserve, 1),
             .device = device,
             .device_scalar = options_.bf16 ? 2 : 0,
-            .rounding = options_.tf32 || options_.bf16 ? tensor_core_rounding : 0};
+            .rounding = options_.tf32 || options_.bf16 ? tensor_core_rounding : 0,
+            .scanners = &scanners};
   }
 
  private:
@@ -75,6 +79,8 @@ class Cuda {
 #ifdef DNMF_PRECOMPILED
 extern template detail::OpenFit<Cuda, float> detail::open_fit<Cuda, float>;
 extern template detail::OpenFit<Cuda, double> detail::open_fit<Cuda, double>;
+extern template detail::OpenMethod<Cuda, float> detail::open_method<Cuda, float>;
+extern template detail::OpenMethod<Cuda, double> detail::open_method<Cuda, double>;
 #endif
 
 }  // namespace dnmf

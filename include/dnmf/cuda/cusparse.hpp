@@ -1,8 +1,8 @@
 // The calls of cuSPARSE, each kept clear of that library's known faults.
 #pragma once
 
-#include <dnmf/core/cuda_runtime.hpp>
 #include <dnmf/cuda/arena.hpp>
+#include <dnmf/cuda/stream_queue.hpp>
 #include <dnmf/cuda/tile.hpp>
 
 #include <cusparse.h>
@@ -21,23 +21,26 @@ inline constexpr cudaDataType data_type = sizeof(T) == 4 ? CUDA_R_32F : CUDA_R_6
 /// A cuSPARSE handle on one stream.
 class Cusparse {
  public:
-  explicit Cusparse(cudaStream_t stream) : stream_(stream) {
+  explicit Cusparse(const DeviceStream& lane) : lane_(lane) {
+    const DeviceScope scope{lane.device};
     cusparseHandle_t handle = nullptr;
     check(cusparseCreate(&handle), "start");
     handle_.reset(handle);
-    check(cusparseSetStream(handle, stream), "take a stream");
+    check(cusparseSetStream(handle, lane.stream), "take a stream");
     check(cusparseGetVersion(handle, &version_), "tell its version");
   }
 
-  /// Whether `multiply` gives the same bits each time. It does from CUDA 13.1 on, whose cuSPARSE is
-  /// 12.7 (CUSPARSE-2612 in the release notes).
-  bool is_repeatable() const { return version_ >= 12700; }
+  /// Whether `multiply` can be trusted. By CUDA's release notes it gives the same bits each time
+  /// from 13.1 on (CUSPARSE-2612), and is right for many columns from 13.1's first update on
+  /// (CUSPARSE-2301), whose cuSPARSE is 12.7.3.
+  bool is_sound() const { return version_ >= 12703; }
 
   /// p += a·y. It does nothing and returns false if cuSPARSE wants more scratch than there is, if
   /// the entries are not aligned, or if y is one column, whose stride cuSPARSE may ignore.
   template <Scalar T>
   bool multiply(View<T> p, Compressed<T> a, View<const T> y, const Storage& scratch) const {
     if (y.cols == 1 || !is_aligned(a)) return false;
+    const DeviceScope scope{lane_.device};
     cusparseConstSpMatDescr_t rows = nullptr;
     check(cusparseCreateConstCsr(&rows, p.rows, y.rows, a.entries, a.offsets, a.indices, a.values,
                                  CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO,
@@ -77,12 +80,13 @@ class Cusparse {
   /// The same entries compressed along their other axis, which has `width` lines, in `arena`.
   template <Scalar T>
   Compressed<T> transpose(Compressed<T> a, Index width, Arena& arena, Arena scratch) const {
+    const DeviceScope scope{lane_.device};
     auto* const offsets = arena.take<SparseIndex>(width + 1);
     auto* const indices = arena.take<SparseIndex>(a.entries);
     auto* const values = arena.take<T>(a.entries);
     const Compressed<T> result{width, a.entries, offsets, indices, values};
     if (a.entries == 0) {
-      zero_bytes(stream_, offsets, (width + 1) * size_of<SparseIndex>);
+      lane_.clear(offsets, (width + 1) * size_of<SparseIndex>);
       return result;
     }
     if (!is_aligned(a)) {
@@ -112,7 +116,7 @@ class Cusparse {
   template <Plain Value>
   const Value* copied(const Value* values, Index count, Arena& arena) const {
     auto* const copy = arena.take<Value>(count);
-    copy_bytes(stream_, copy, values, count * size_of<Value>, cudaMemcpyDeviceToDevice);
+    copy_bytes(lane_.stream, copy, values, count * size_of<Value>, cudaMemcpyDeviceToDevice);
     return copy;
   }
 
@@ -125,7 +129,7 @@ class Cusparse {
     return DenseDescription{description};
   }
 
-  cudaStream_t stream_;
+  DeviceStream lane_;
   Owned<cusparseHandle_t, cusparseDestroy> handle_;
   int version_ = 0;
 };

@@ -1,6 +1,7 @@
 // The GPU's model of Engine. CpuEngine says what each member is for.
 #pragma once
 
+#include <dnmf/cuda/kernels/notes.cuh>
 #include <dnmf/cuda/kernels/sweep.cuh>
 #include <dnmf/cuda/options.hpp>
 #include <dnmf/cuda/products.cuh>
@@ -33,6 +34,12 @@ class CudaEngine {
   struct Indices {
     Storage memory;
     const Index* data() const { return memory.as<Index>(); }
+  };
+
+  /// Losses that the host has not read yet.
+  struct Notes {
+    Storage memory;
+    double* data() const { return memory.as<double>(); }
   };
 
   struct Sums {
@@ -78,6 +85,7 @@ class CudaEngine {
   }
   Sums sums(Shape shape) { return {array({plan_.lanes * shape.rows, shape.cols}), shape.rows}; }
   Tally tally() { return {zeros(plan_.lanes * DeviceSizes::tally_slots * size_of<double>)}; }
+  Notes notes(Index count) { return {zeros(count * size_of<double>)}; }
   FilterRoom filter_room() {
     return queue_.allocate(static_cast<Index>(sizes().filtered_bytes(loader_.largest)));
   }
@@ -93,7 +101,7 @@ class CudaEngine {
   }
   /// The application may have written a matrix in device memory on any stream of its own.
   void invalidate() {
-    check(cudaSetDevice(work_.resources.device), "start");
+    const DeviceScope scope{queue_.device()};
     queue_.synchronize();
     if (work_.on_device) check(cudaDeviceSynchronize(), "finish the application's work");
     loader_.invalidate();
@@ -149,9 +157,7 @@ class CudaEngine {
     if (y.rows > 0) add(step, y, s);
   }
 
-  void clear(int lane, View rows) {
-    zero_bytes(queue_.stream(lane), rows.data, values_in(rows) * size_of<T>);
-  }
+  void clear(int lane, View rows) { lanes_[lane].clear(rows.data, values_in(rows) * size_of<T>); }
 
   void fold(Sums& sums) {
     if (plan_.lanes == 1) return;
@@ -180,9 +186,25 @@ class CudaEngine {
                         [&](Range piece, const double* slots) {
                           sum = std::accumulate(slots, slots + piece.size(), sum);
                         });
-    zero_bytes(queue_.stream(0), tally.slots.data(), tally.slots.bytes());
+    lanes_[0].clear(tally.slots.data(), tally.slots.bytes());
     timer_.read();
     return sum;
+  }
+
+  /// As `total` of one or two tallies, but with no wait: see NoteLoss.
+  void note(double* place, double base, const double* before, Tally& tally, Tally* another) {
+    launch(lanes_[0], 1,
+           NoteLoss{{slots(0, &tally), slots(0, another)},
+                    plan_.lanes * DeviceSizes::tally_slots,
+                    base,
+                    before,
+                    place});
+  }
+  void read(const Notes& notes, std::span<double> to) {
+    transfers_.download(0, notes.data(), std::ssize(to), [&](Range piece, const double* values) {
+      std::copy_n(values, piece.size(), to.begin() + piece.begin);
+    });
+    timer_.read();
   }
 
  private:
@@ -212,7 +234,7 @@ class CudaEngine {
 
   Storage zeros(Index bytes) {
     Storage memory = queue_.allocate(bytes);
-    zero_bytes(queue_.stream(0), memory.data(), bytes);
+    lanes_[0].clear(memory.data(), bytes);
     return memory;
   }
 

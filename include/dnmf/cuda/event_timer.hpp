@@ -22,8 +22,8 @@ class ProfilerRange {
 /// Brackets work with events, and reads them once they have happened, so that nothing waits.
 class EventTimer {
   struct Interval {
-    Event begin = make_event(cudaEventDefault);
-    Event end = make_event(cudaEventDefault);
+    Event begin;
+    Event end;
     Phase phase = Phase::read;
     int lane = 0;
   };
@@ -81,7 +81,10 @@ class EventTimer {
 
   std::unique_ptr<Interval> begin(int lane, Phase phase) {
     if (spare_.empty() && unread_.size() >= 1024) read();
-    if (spare_.empty()) spare_.push_back(std::make_unique<Interval>());
+    if (spare_.empty()) {
+      spare_.push_back(std::make_unique<Interval>(
+          Interval{queue_.event(cudaEventDefault), queue_.event(cudaEventDefault)}));
+    }
     auto interval = std::move(spare_.back());
     spare_.pop_back();
     interval->phase = phase;
@@ -92,7 +95,7 @@ class EventTimer {
 
   StreamQueue& queue_;
   Timeline& timeline_;
-  Event origin_ = make_event(cudaEventDefault);
+  Event origin_ = queue_.event(cudaEventDefault);
   double origin_seconds_ = 0;
   std::deque<std::unique_ptr<Interval>> unread_;
   std::vector<std::unique_ptr<Interval>> spare_;

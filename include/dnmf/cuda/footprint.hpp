@@ -27,7 +27,8 @@ inline Footprint cuda_footprint(const Extents& job) {
                         plan.lanes * (job.matrices * sizes.slot_bytes(tile) + work.runs * staged);
   if (!sizes.can_index(tile)) return {job.loop_bytes() + pinned, HUGE_VAL};
 
-  const double run = 4 * job.summary_bytes() + job.order_bytes() +
+  constexpr double unread_bytes = 5 * sizeof(double);  // of a run's latest losses
+  const double run = 4 * job.summary_bytes() + job.order_bytes() + unread_bytes +
                      (plan.keeps_filtered ? sizes.filtered_bytes(tile) : 0);
   const double run_on_lane = job.sums_bytes() + job.summary_bytes() + staged + sizes.tallies_bytes;
   const double lane = plan.workspace + sizes.scratch_bytes(tile) + job.products_bytes() +

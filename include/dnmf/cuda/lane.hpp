@@ -22,15 +22,14 @@ struct ProductMode {
   bool tf32 = false;  ///< whether float operands may be rounded for tensor cores
 };
 
-class Lane {
+class Lane : public DeviceStream {
  public:
   Lane(StreamQueue& queue, int lane, const DeviceSizes& sizes, TileExtent tile, bool allows_tf32)
-      : number(lane),
-        stream(queue.stream(lane)),
+      : DeviceStream(queue, lane),
+        number(lane),
         tf32(allows_tf32),
-        processors(attribute(cudaDevAttrMultiProcessorCount, sizes)),
-        shared_bytes(attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, sizes)),
         workspace_(queue.allocate(sizes.plan.workspace)) {
+    const DeviceScope scope{device};
     cublasHandle_t blas = nullptr;
     check(cublasCreate(&blas), "start");
     blas_.reset(blas);
@@ -38,16 +37,13 @@ class Lane {
     // give the same bits each time.
     check(cublasSetStream(blas, stream), "take a stream");
     check(cublasSetWorkspace(blas, workspace_.data(), workspace_.bytes()), "take its workspace");
-    if (sizes.work.sparse) cusparse.emplace(stream);
+    if (sizes.work.sparse) cusparse.emplace(*this);
     const double sorting = cusparse ? transposition_bytes(sizes, tile) : 0;
     scratch = queue.allocate(static_cast<Index>(sizes.scratch_bytes(tile, sorting)));
   }
 
   int number;
-  cudaStream_t stream;
   bool tf32;                         ///< whether products with A may use it
-  Index processors;                  ///< the device's multiprocessors
-  Index shared_bytes;                ///< the most shared memory that a block can have
   Storage scratch;                   ///< anyone's, for the length of one call
   std::optional<Cusparse> cusparse;  ///< where A is sparse
 
@@ -64,6 +60,7 @@ class Lane {
     const T one = 1, kept = mode.adds ? 1 : 0;
     const cudaDataType stored = a.is_bf16 ? CUDA_R_16BF : data_type<T>;
     const auto single = mode.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    const DeviceScope scope{device};
     check(cublasGemmEx_64(blas_.get(), operation_a, operation_b, c.rows, c.cols, a.cols, &one,
                           a.data, stored, lead_a, b.data, stored, lead_b, &kept, c.data,
                           data_type<T>, std::max(c.col_stride, c.rows),
@@ -81,12 +78,6 @@ class Lane {
     // A source may give its batches compressed along either axis.
     return std::max((*cusparse.*ask)(shape, entries, workspace_.data()),
                     (*cusparse.*ask)(shape.transposed(), entries, workspace_.data()));
-  }
-
-  static Index attribute(cudaDeviceAttr which, const DeviceSizes& sizes) {
-    int value = 0;
-    check(cudaDeviceGetAttribute(&value, which, sizes.work.resources.device), "describe itself");
-    return value;
   }
 
   /// The operation and the leading dimension that present a matrix to cuBLAS.

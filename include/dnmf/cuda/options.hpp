@@ -6,8 +6,8 @@ namespace dnmf {
 struct CudaOptions {
   /// Streams, each with a batch in flight; from 1 to 64. Two or more overlap uploads with work.
   int queue_size = 3;
-  /// As CUDA numbers them. By default a lone process uses the current device, and the processes of
-  /// a host take its GPUs in turn.
+  /// As CUDA numbers them. By default a lone process uses the GPU that holds its matrix, or else
+  /// the current device, and the processes of a host take its GPUs in turn.
   int device = -1;
   /// Lets cuBLAS multiply a dense float A on tensor cores, with operands rounded to 11 bits.
   bool tf32 = false;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dnmf/cuda/estimates.cuh>
-#include <dnmf/cuda/kernels/ratio.cuh>
+#include <dnmf/cuda/kernels/two_parts.cuh>
 
 namespace dnmf::detail::gpu {
 
@@ -51,7 +51,7 @@ void linear_product(const Lane& lane, const TileOperands<T>& operands, View<T> p
   const View<const T> x = operands.x, y = operands.y;
   if (const auto* sparse = std::get_if<SparseTile<T>>(&a)) {
     const Cusparse& library = *lane.cusparse;
-    if (library.is_repeatable() && library.multiply(p, sparse->by_rows, y, lane.scratch)) return;
+    if (library.is_sound() && library.multiply(p, sparse->by_rows, y, lane.scratch)) return;
     return sparse_product(lane, {}, sparse->by_rows, x, y, p, nullptr);
   }
   const auto& dense = std::get<DenseTile<T>>(a);
@@ -65,6 +65,13 @@ void linear_product(const Lane& lane, const TileOperands<T>& operands, View<T> p
 template <Scalar T>
 const T* stored_weights(Loss loss, const TileOperands<T>& operands) {
   return loss.weighted ? std::get<SparseTile<T>>(*operands.weights).by_rows.values : nullptr;
+}
+
+/// Whether a tile is dense, and its weights too if it has any.
+template <Scalar T>
+bool is_dense(const TileOperands<T>& operands) {
+  return std::holds_alternative<DenseTile<T>>(operands.a) &&
+         std::holds_alternative<DenseTile<T>>(operands.weights.value_or(operands.a));
 }
 
 /// p += product(a, x, y). A lane's slots of a tally, if given, gain what Sweep::p_terms does.
@@ -83,6 +90,10 @@ void add_product(const Lane& lane, Loss loss, const TileOperands<T>& operands, V
     return sparse_two_parts(lane, loss, sparse->by_rows, weights, x, y, p, terms);
   }
   if (sparse) return sparse_product(lane, loss, sparse->by_rows, x, y, p, terms);
+  if (loss.can_leave_out() && is_dense(operands) && x.cols <= DenseTwoParts<T>::most_rank) {
+    const auto weights = loss.weighted ? std::get<DenseTile<T>>(*operands.weights) : DenseTile<T>{};
+    return dense_two_parts(lane, loss, std::get<DenseTile<T>>(operands.a), weights, x, y, p, terms);
+  }
   if (loss.can_leave_out() || x.cols * size_of<T> > DeviceSizes::fused_row_bytes) {
     return product_from_estimates(lane, loss, operands, p, terms);
   }

@@ -12,11 +12,12 @@
 namespace dnmf::detail::gpu {
 
 /// Orders the streams among themselves, and is the only place where the host waits for them. It
-/// hands out the memory that they use, and must outlive it.
+/// hands out the memory and the events that they use, and must outlive the memory. No member
+/// depends on the calling thread's current device, or changes it.
 class StreamQueue {
  public:
-  StreamQueue(int device, int lanes) {
-    check(cudaSetDevice(device), "start");
+  StreamQueue(int device, int lanes) : device_(device) {
+    const DeviceScope scope{device};
     for (int stream = 0; stream <= lanes; ++stream) streams_.push_back(make_stream());
     mark_ = make_event();
   }
@@ -24,10 +25,16 @@ class StreamQueue {
   StreamQueue& operator=(const StreamQueue&) = delete;
   ~StreamQueue() { synchronize(); }
 
+  int device() const { return device_; }
   int lanes() const { return static_cast<int>(streams_.size()) - 1; }
   /// The number of the stream that carries every collective, so that they keep their order.
   int collective_lane() const { return lanes(); }
   cudaStream_t stream(int lane) const { return streams_[lane].get(); }
+
+  Event event(unsigned flags = cudaEventDisableTiming) const {
+    const DeviceScope scope{device_};
+    return make_event(flags);
+  }
 
   /// What `later` is given from now on follows what `earlier` has been given so far.
   void follow(int later, int earlier) {
@@ -91,6 +98,7 @@ class StreamQueue {
   /// Device memory, holding arbitrary values.
   Storage allocate(Index bytes) {
     if (bytes == 0) return {};
+    const DeviceScope scope{device_};
     void* memory = nullptr;
     const cudaError_t code = cudaMalloc(&memory, bytes);
     if (code == cudaErrorMemoryAllocation) report_shortage(bytes);
@@ -102,6 +110,7 @@ class StreamQueue {
   /// Host memory that the device copies by itself.
   Storage allocate_pinned(Index bytes) {
     if (bytes == 0) return {};
+    const DeviceScope scope{device_};
     void* memory = nullptr;
     check(cudaMallocHost(&memory, bytes), text("pin ", bytes_text(bytes), " on the host").c_str());
     return owning(memory, bytes, cudaFreeHost);
@@ -110,6 +119,7 @@ class StreamQueue {
   /// Pins host memory while the result lives; or leaves it as it is, if the system won't allow it.
   Storage pin(const Storage& host) {
     if (!host.can_be_pinned()) return {};
+    const DeviceScope scope{device_};
     if (cudaHostRegister(host.data(), host.bytes(), cudaHostRegisterDefault) == cudaSuccess) {
       return owning(host.data(), host.bytes(), cudaHostUnregister);
     }
@@ -139,11 +149,38 @@ class StreamQueue {
          " is free; set a lower `device_memory`");
   }
 
+  int device_;
   std::vector<Stream> streams_;
   Event mark_;
   std::vector<const AnyCommunicator*> watched_;
   std::exception_ptr deferred_;
   Index allocated_ = 0;
+};
+
+/// One of a queue's streams, with what a launch on it needs to know.
+struct DeviceStream {
+  DeviceStream(const StreamQueue& queue, int lane)
+      : device(queue.device()),
+        stream(queue.stream(lane)),
+        processors(attribute(cudaDevAttrMultiProcessorCount)),
+        shared_bytes(attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)) {}
+
+  int device;
+  cudaStream_t stream;
+  Index processors;    ///< the device's multiprocessors
+  Index shared_bytes;  ///< the most shared memory that a block can have
+
+  void clear(void* memory, Index bytes) const {
+    const DeviceScope scope{device};
+    zero_bytes(stream, memory, bytes);
+  }
+
+ private:
+  Index attribute(cudaDeviceAttr which) const {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, which, device), "describe itself");
+    return value;
+  }
 };
 
 }  // namespace dnmf::detail::gpu

@@ -12,7 +12,7 @@ namespace dnmf::detail::gpu {
 class PinnedSlot {
  public:
   PinnedSlot(StreamQueue& queue, Index bytes)
-      : queue_(&queue), memory_(queue.allocate_pinned(bytes)) {}
+      : queue_(&queue), memory_(queue.allocate_pinned(bytes)), last_use_(queue.event()) {}
 
   /// For a stream. The host must `wait` for it before it reads or writes.
   const Storage& memory() const { return memory_; }
@@ -33,7 +33,7 @@ class PinnedSlot {
  private:
   StreamQueue* queue_;
   Storage memory_;
-  Event last_use_ = make_event();
+  Event last_use_;
   bool in_use_ = false;
 };
 

@@ -3,14 +3,15 @@
 
 #include <dnmf/core/cuda_runtime.hpp>
 #include <dnmf/matrix/wrap.hpp>
+#include <dnmf/solve/device_scanner.hpp>
 
 namespace dnmf {
 namespace detail::gpu {
 
-/// The GPU backend reads `entries` where they are. Everything else, such as the check of the input
-/// and the starts, gets copies on the host.
+/// The GPU backend reads `entries` where they are. The CPU backend, and starts that are made from
+/// the data, get copies on the host.
 template <Scalar T>
-class DeviceSource final : public BatchSource<T>, public OnDevice {
+class DeviceSource final : public BatchSource<T>, public OnKnownDevice {
  public:
   /// Waits for the device, and checks a sparse block's structure.
   DeviceSource(Batch<T, Device> entries, Block where) : on_device(entries), block(where) {
@@ -22,7 +23,7 @@ class DeviceSource final : public BatchSource<T>, public OnDevice {
       refuse("a view of Device memory must point into memory from cudaMalloc");
     }
     device = attributes.device;
-    check(cudaSetDevice(device), "start");
+    const DeviceScope scope{device};
     check(cudaDeviceSynchronize(), "finish the application's work");
     if (sparse == nullptr) {
       const auto lines = major() == Axis::rows ? dense() : dense().transposed();
@@ -37,13 +38,22 @@ class DeviceSource final : public BatchSource<T>, public OnDevice {
     BatchSlot<T> slot;
     for_each_piece({0, sparse->lines()}, 1024, [&](Range lines) {
       try {
-        check_structure(fetch_lines(lines, slot));
+        check_structure(fetch_structure(lines, slot).view());
       } catch (const Error& error) {
         if (lines.begin == 0) throw;
         throw Error(error.kind(), text(error.what(), " (counting from line ", lines.begin, ")"));
       }
     });
   }
+
+  /// Of memory that dnmf has filled, and that `owners` keep.
+  DeviceSource(Batch<T, Device> entries, Block where, int gpu,
+               std::vector<std::shared_ptr<void>> owners, std::vector<Index> line_offsets = {})
+      : on_device(entries),
+        block(where),
+        device(gpu),
+        offsets(std::move(line_offsets)),
+        owners_(std::move(owners)) {}
 
   const Batch<T, Device> on_device;
   const Block block;
@@ -52,6 +62,10 @@ class DeviceSource final : public BatchSource<T>, public OnDevice {
 
   DenseView<const T, Device> dense() const { return std::get<0>(on_device); }
   SparseView<T, Device> sparse() const { return std::get<1>(on_device); }
+
+  std::shared_ptr<void> make_current() const override {
+    return std::make_shared<DeviceScope>(device);
+  }
 
   bool is_sparse() const override { return on_device.index() == 1; }
   Axis major() const override { return is_sparse() ? sparse().major() : dense().major(); }
@@ -63,6 +77,7 @@ class DeviceSource final : public BatchSource<T>, public OnDevice {
   }
 
   Batch<T> read(Block wanted, BatchSlot<T>& slot) override {
+    const DeviceScope scope{device};
     const Block part = wanted.within(block);
     const Range lines = part.along(major()), across = part.along(other(major()));
     if (is_sparse()) {
@@ -88,15 +103,22 @@ class DeviceSource final : public BatchSource<T>, public OnDevice {
           "copy a block to the host");
   }
 
-  SparseView<T> fetch_lines(Range lines, BatchSlot<T>& slot) const {
+  /// All but the values.
+  SparseArrays<T> fetch_structure(Range lines, BatchSlot<T>& slot) const {
     const Index first = offsets[lines.begin], count = offsets[lines.end] - first;
     const auto to = slot.sparse(sparse().slice_lines(lines).shape(), count, major());
     for (Index i = 0; i <= lines.size(); ++i) to.offsets[i] = offsets[lines.begin + i] - first;
     fetch(to.indices, sparse().indices + first, count);
-    fetch(to.values, sparse().values + first, count);
+    return to;
+  }
+
+  SparseView<T> fetch_lines(Range lines, BatchSlot<T>& slot) const {
+    const SparseArrays<T> to = fetch_structure(lines, slot);
+    fetch(to.values, sparse().values + offsets[lines.begin], to.offsets[lines.size()]);
     return to.view();
   }
 
+  std::vector<std::shared_ptr<void>> owners_;
   BatchSlot<T> whole_lines_;
 };
 
@@ -112,7 +134,8 @@ DistMatrix<StreamedBlock<T>, P> wrap_on_device(const AnyCommunicator& comm, Batc
 }  // namespace detail::gpu
 
 /// Collective. As `wrap` for host memory, but the Cuda backend computes on the blocks where they
-/// are. It waits for the work that the device has been given, and makes that device current.
+/// are. It waits for the work that their GPU has been given, and leaves the current device as it
+/// is.
 template <detail::NamedPartition P = RowPartition, Element T>
 DistMatrix<StreamedBlock<std::remove_const_t<T>>, P> wrap(const AnyCommunicator& comm,
                                                           DenseView<T, Device> mine,

@@ -72,7 +72,7 @@ struct Bcd {
     step.for_each_row(
         x.rows, x.cols,
         detail::ProximalStep<View, ConstView>{x, step.state, p, s, context.penalty, context.fixed,
-                                              detail::momentum(context)});
+                                              detail::Momentum{context}});
   }
 
   std::string name() const { return "bcd"; }

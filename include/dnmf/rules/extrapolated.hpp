@@ -11,16 +11,20 @@ template <Factor View>
 struct Overshoot {
   static constexpr bool is_vectorized = true;
   using T = typename View::value_type;
+  /// A GPU works the weight out itself, since it may know later losses than the host does.
+  using Weight = std::conditional_t<std::same_as<typename View::space, Device>, Momentum, double>;
+
   View x;
   View before;
   Index fixed;
-  T weight;
+  Weight weight;
   T least;
 
   [[gnu::always_inline]] DNMF_HOST_DEVICE void operator()(Index i) const {
     T* const now = x.row(i);
     T* const then = before.row(i);
-    const T by = weight, share = least;  // copied, since a store to `now` might change a member
+    // These are copied, since a store to `now` might change a member.
+    const T by = static_cast<T>(static_cast<double>(weight)), share = least;
     const Index end = x.cols;
     DNMF_VECTORIZE()
     for (Index j = fixed; j < end; ++j) {
@@ -59,11 +63,11 @@ struct Extrapolated : Rule {
     Rule::update(step, x, p, s);
     const StepContext& context = step.context;
     const bool ends_run = context.last && context.side == Side::h;
-    const auto weight = static_cast<T>(ends_run ? 0 : detail::momentum(context, head_start));
+    const auto momentum = ends_run ? detail::Momentum{} : detail::Momentum{context, head_start};
     // A multiplicative rule never brings an entry back from zero, so none is sent there.
     const bool multiplies =
         !detail::Loss{Rule::product}.is_linear() || requires { typename Rule::RatioUpdate; };
-    step.for_each_row(x.rows, detail::Overshoot<View>{x, step.state, context.fixed, weight,
+    step.for_each_row(x.rows, detail::Overshoot<View>{x, step.state, context.fixed, momentum,
                                                       multiplies ? T{0.5} : T{0}});
     if (context.simplex) step.for_each_row(x.rows, detail::ScaleToSimplex<View>{x});
   }

@@ -76,6 +76,22 @@ double loss_of_zeros(const Problem<T>& problem, const RunState<T>& run, const Lo
   return loss.summary_weight() * dot;
 }
 
+/// Whether a block on a GPU has an entry above 0 whose estimate is 0; or nothing, if the host must
+/// look.
+template <Scalar T>
+std::optional<bool> finds_unexplained_on_device(const Problem<T>& problem, const RunState<T>& run) {
+  const auto scanner = scanner_of(problem.a, problem.work.resources, problem.plan);
+  if (!scanner) return std::nullopt;
+  const Axis axis = BlockReader<T>{problem.a}.major();
+  std::vector<double> counts(problem.a.block().along(axis).size());
+  const EntryTerm<T> term{
+      .kind = EntryTerm<T>::Kind::unexplained,
+      .factors = {run.factors.rows.factor.view(), run.factors.cols.factor.view()}};
+  if (!scanner->sum_lines(axis, term, problem.plan.spare_device_bytes, counts.data()))
+    return std::nullopt;
+  return std::ranges::max(counts) > 0;
+}
+
 /// Collective. Whether W·H is 0 where A is not, under a loss that this makes infinite. The kernels
 /// don't show it, since they raise each estimate to a floor. A is read only if the factors have
 /// enough zeros for it.
@@ -98,6 +114,10 @@ bool has_infinite_loss(const Problem<T>& problem, const RunState<T>& run) {
   std::atomic<bool> found = false;
   const Block mine = problem.a.block();
   together(comm, [&] {
+    if (const std::optional<bool> known = finds_unexplained_on_device(problem, run)) {
+      found = *known;
+      return;
+    }
     for_each_line<T>(problem.a, problem.scan, [&](int, const Line<T>& line) {
       const Axis across = other(line.axis);
       const T* const x =

@@ -204,6 +204,7 @@ class Half {
     context.first = now.first;
     context.first_row = row < 0 || is_grouped() ? -1 : first_row_ + row;
     context.history = run_.history;
+    context.unread = run_.unread;
     return context;
   }
 

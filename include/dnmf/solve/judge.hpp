@@ -1,8 +1,8 @@
 // What a run's iterations should watch, how far that can be trusted, and whether the run is done.
 #pragma once
 
-#include <dnmf/solve/staged_run.hpp>
 #include <dnmf/solve/stopping.hpp>
+#include <dnmf/solve/unread_losses.hpp>
 
 namespace dnmf::detail {
 
@@ -21,16 +21,28 @@ class Judge {
   /// In the run's next iteration.
   Watch what_to_watch(const RunState<T>& run) const {
     if (counts_moving_rows()) return Watch::moving_rows;
-    const bool may_follow = (stop_.follows_changes || problem_.work.resources.rounding > 0) &&
-                            problem_.loss.is_linear() && problem_.rule.check_every == 1;
-    if (!may_follow) return Watch::loss;
+    if (!may_follow_changes()) return Watch::loss;
     const auto& history = run.history;
-    const auto is_noisy = [&](std::size_t back) {
-      return is_lost_in_rounding(history[history.size() - back].loss, 1e-4);
+    const auto was_noisy = [&](std::size_t back) {
+      return is_noisy(history[history.size() - back].loss);
     };
     if (history.empty()) return Watch::loss_after;
-    if (!is_noisy(1)) return Watch::loss;
-    return history.size() == 1 || is_noisy(2) ? Watch::change : Watch::loss_after;
+    if (!was_noisy(1)) return Watch::loss;
+    return history.size() == 1 || was_noisy(2) ? Watch::change : Watch::loss_after;
+  }
+
+  /// Whether the losses may be left on the device for a while. Only the automatic solver's rules
+  /// are known to read them there, and several processes must share theirs through the host.
+  bool allows_unread_losses() const {
+    return stop_.follows_changes && !stop_.criterion && !counts_moving_rows() && can_watch_loss() &&
+           problem_.rule.check_every == 1 && problem_.a.comm().size() == 1;
+  }
+
+  /// Whether a run can take another iteration before its unread losses are known, since they could
+  /// not end it, and are not expected to change what it watches.
+  bool can_go_on_unread(const RunState<T>& run) const {
+    return !run.unread.empty() && run.iterations % read_every != 0 && !may_have_settled(run) &&
+           keeps_its_watch(run);
   }
 
   /// Adds a point to the run's history. If it returns false, that must be measured exactly.
@@ -69,6 +81,36 @@ class Judge {
   }
 
  private:
+  bool may_follow_changes() const {
+    return (stop_.follows_changes || problem_.work.resources.rounding > 0) &&
+           problem_.loss.is_linear() && problem_.rule.check_every == 1;
+  }
+
+  /// It can't have if the part of the span that is known has already changed too much. The least
+  /// gain follows the loss, and can't double within a span that settles.
+  bool may_have_settled(const RunState<T>& run) const {
+    const Index known = stop_.span + 1 - std::ssize(run.unread);
+    if (stop_.tolerance == 0 || known > std::ssize(run.history)) return false;
+    if (known < 2) return true;
+    const bool has_exact_squares = problem_.loss.is_linear() && run.spec.noise == Noise{};
+    const Convergence test{run.history, stop_.tolerance,
+                           has_exact_squares ? problem_.totals.squares / 2 : 0};
+    const auto [least, most] = std::ranges::minmax(test.history.last(known), {}, &LossPoint::loss);
+    return most.loss - least.loss <= 2 * stop_.span * test.least_gain();
+  }
+
+  /// It allows for the loss to rise by a tenth, or to fall by that and at twice its last rate.
+  bool keeps_its_watch(const RunState<T>& run) const {
+    if (!may_follow_changes()) return true;
+    if (run.history.size() < 2 || run.watch == Watch::loss_after) return false;
+    const double last = run.history.back().loss, before = run.history.rbegin()[1].loss;
+    const double lowest =
+        0.9 * last * std::pow(std::min(last / before, 1.0), 2 * run.unread.size());
+    if (!(lowest > 0)) return false;
+    return run.watch == Watch::loss ? !is_noisy(lowest)
+                                    : is_noisy(1.1 * last) && !is_adrift(lowest);
+  }
+
   /// The share of the loss by which a judged change differs from none.
   double resolution() const {
     const double tolerance = stop_.tolerance;
@@ -85,6 +127,7 @@ class Judge {
     return share * loss < 4 * epsilon * problem_.loss.cancelling_terms(totals.sum, totals.squares);
   }
 
+  bool is_noisy(double loss) const { return is_lost_in_rounding(loss, 1e-4); }
   bool is_adrift(double loss) const { return is_lost_in_rounding(loss, 0.01); }
 
   const Problem<T>& problem_;

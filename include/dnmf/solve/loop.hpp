@@ -3,7 +3,7 @@
 
 #include <dnmf/comm/shares.hpp>
 #include <dnmf/solve/bound_engine.hpp>
-#include <dnmf/solve/staged_run.hpp>
+#include <dnmf/solve/unread_losses.hpp>
 
 #include <list>
 
@@ -46,9 +46,11 @@ class Loop {
         runs_.emplace_back(engine_, problem, rule, state, cuts_);
     }
     for (int lane = 0; lane < plan_.lanes; ++lane) lanes_.push_back(make_lane());
+    unread.emplace(engine_, runs_);
   }
 
   PendingError pending;
+  std::optional<UnreadLosses<T, E>> unread;
 
   /// Collective. Updates W and then H, in every run that is still running.
   void iterate(Moment now) {

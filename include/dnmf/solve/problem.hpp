@@ -113,10 +113,10 @@ class CountedSource final : public BatchSource<T> {
   BlockReader<T> reader_;
 };
 
-/// Puts a count on a streamed matrix's reads. It gives null for one in memory.
+/// Puts a count on a streamed matrix's reads. It gives null for one in memory, a GPU's included.
 template <Scalar T>
 std::shared_ptr<CountedSource<T>> count_reads(AnyMatrix<T>& a) {
-  if (!BlockReader<T>{a}.streamed()) return nullptr;
+  if (!BlockReader<T>{a}.streamed() || device_source(a)) return nullptr;
   auto counted = std::make_shared<CountedSource<T>>(a);
   a = {a.comm(), a.layout(), StreamedBlock<T>{counted}};
   return counted;
@@ -143,6 +143,7 @@ struct Problem {
         sharers{sharers_of(a.comm(), work.grid, Axis::rows),
                 sharers_of(a.comm(), work.grid, Axis::cols)} {
     counted_ = count_reads(a);
+    const auto visit = make_device_current(a);
     work.resources = resources(work_of(work) / work.runs);
     Index& device_memory = work.resources.device_memory;
     if (device_memory > 0) device_memory = std::max(device_memory, matrix.idle_device_memory());
@@ -166,7 +167,7 @@ struct Problem {
   /// Collective. For when the values of A have changed. The rescaling stays as it was.
   void survey_again() {
     prepared.forget();
-    totals = survey(a, scan, survey_rules(totals.scale), survey_parts_);
+    totals = survey(a, scan, survey_rules(totals.scale), survey_parts_, work.resources, plan);
     check_totals();
     if (rescaling<T>(totals.largest * totals.scale, rule.beta) != 1) {
       refuse("the matrix's largest entry is now ", totals.largest,
@@ -298,7 +299,8 @@ struct Problem {
 
   Survey remembered(const AnyMatrix<T>& matrix, const SurveyRules& rules) {
     survey_parts_.reserve(scan.threads);
-    return prepared.totals(rules, [&] { return survey(matrix, scan, rules, survey_parts_); });
+    return prepared.totals(
+        rules, [&] { return survey(matrix, scan, rules, survey_parts_, work.resources, plan); });
   }
 
   void check_totals() const {

@@ -42,7 +42,8 @@ struct RunState {
   Standing status = Standing::running;
   Index iterations = 0;
   std::vector<LossPoint> history{};
-  Watch watch = Watch::loss;  ///< in the iteration in hand; it follows from the history
+  Watch watch = Watch::loss;         ///< in the iteration in hand; it follows from the history
+  std::span<const double> unread{};  ///< later losses than the history's; see UnreadLosses
 };
 
 }  // namespace dnmf::detail

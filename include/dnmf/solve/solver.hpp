@@ -53,18 +53,22 @@ class Solver final : public Fitting<T> {
 
   bool step(Index count) override {
     const MaskedTraps masked;
-    const Stopwatch clock;
-    const double seconds_before = seconds_;
+    const auto seconds = [clock = Stopwatch{}, before = seconds_] {
+      return before + clock.seconds();
+    };
     for (; count > 0 && goes_on(); --count) {
       const bool last = ++iteration_ == job_.stop.iterations;
       const bool records = last || iteration_ % problem_.rule.check_every == 0;
       for (RunState<T>* run : running_) run->watch = judge_.what_to_watch(*run);
       const bool watched = judge_.counts_moving_rows() || (records && judge_.can_watch_loss());
       loop_->iterate({.iteration = iteration_, .last = last, .watched = watched});
-      seconds_ = seconds_before + clock.seconds();
       for (RunState<T>* run : running_) run->iterations = iteration_;
-      if (records || watched) check(watched, records);
-      if (listens_ && (last || iteration_ % poll_every_ == 0)) poll();
+      const bool polls = listens_ && (last || iteration_ % poll_every_ == 0);
+      if (leaves_losses_unread() && count > 1 && !last && !polls) continue;
+      loop_->pending.attempt([&] { loop_->unread->read(seconds_, seconds); });
+      seconds_ = seconds();
+      if (records || watched) check(watched, records, seconds);
+      if (polls) poll();
     }
     return goes_on();
   }
@@ -176,13 +180,26 @@ class Solver final : public Fitting<T> {
     if (shared_.back() > 0) loop_->pending.raise_together(comm_);
   }
 
-  void check(bool watched, bool records) {
+  /// Notes the last iteration's losses on the device, if that can be done, and says whether the
+  /// next may begin before they are read.
+  bool leaves_losses_unread() {
+    bool noted = false;
+    if (judge_.allows_unread_losses())
+      loop_->pending.attempt([&] { noted = loop_->unread->note(); });
+    return noted && std::ranges::all_of(running_, [&](const RunState<T>* run) {
+             return judge_.can_go_on_unread(*run);
+           });
+  }
+
+  /// The time is taken once the losses have come, since only then has a device done the work.
+  void check(bool watched, bool records, FunctionRef<double()> seconds) {
     shared_.clear();
     for (const RunState<T>* run : running_) {
       const Watched mine = watched ? loop_->watched(*run) : Watched{};
       shared_.insert(shared_.end(), {mine.value, mine.loss_of_nothing});
     }
     share();
+    seconds_ = seconds();
     const auto total = [&](std::size_t r) { return Watched{shared_[2 * r], shared_[2 * r + 1]}; };
 
     Team unsure;
@@ -191,7 +208,10 @@ class Solver final : public Fitting<T> {
     }
     if (!unsure.empty()) {
       const std::vector<double> exact = objectives<T, B>(*loop_, problem_, unsure);
-      for (std::size_t r = 0; r < unsure.size(); ++r) unsure[r]->history.back().loss = exact[r];
+      for (std::size_t r = 0; r < unsure.size(); ++r) {
+        unsure[r]->history.back().loss = exact[r];
+        unsure[r]->history.back().seconds = seconds_ = seconds();
+      }
     }
     for (std::size_t r = 0; r < running_.size(); ++r) {
       RunState<T>& run = *running_[r];

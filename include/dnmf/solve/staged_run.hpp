@@ -53,6 +53,7 @@ struct StagedRun {
   }
 
   Watched take_watched(E& engine) {
+    if (already_read) return {*std::exchange(already_read, {}), constant_terms.value_or(0)};
     double sum = 0;
     if (adds_up_terms(state.watch)) {
       sum = constant_terms ? *constant_terms : engine.total(entry_terms);
@@ -84,6 +85,7 @@ struct StagedRun {
   Tally entry_terms;
   Tally row_terms;
   std::optional<double> constant_terms;  ///< entry_terms, where it never changes: ½‖A‖²
+  std::optional<double> already_read;    ///< what was watched, if UnreadLosses has fetched it
   std::vector<Tally> measured;
   Half<T, E> w;
   Half<T, E> h;

@@ -5,6 +5,7 @@
 #include <dnmf/core/option_name.hpp>
 #include <dnmf/cpu/kernels/totals.hpp>
 #include <dnmf/matrix/lines.hpp>
+#include <dnmf/solve/device_scanner.hpp>
 
 #include <bit>
 #include <cmath>
@@ -17,20 +18,11 @@ struct Totals {
   double stored = 0;
   double missing = 0;
 
-  void operator+=(const Totals& more) {
+  DNMF_HOST_DEVICE void operator+=(const Totals& more) {
     sum += more.sum;
     stored += more.stored;
     missing += more.missing;
   }
-};
-
-/// It is all doubles, so that processes can add it up as an array.
-struct Survey : Totals {
-  double squares = 0;
-  double nonzeros = 0;
-  std::array<Totals, Holdout::groups> folds{};  ///< of what each hides, where a hold-out was named
-  double scale = 1;
-  double largest = 0;  ///< not scaled
 };
 
 struct SurveyRules {
@@ -42,6 +34,49 @@ struct SurveyRules {
   double scale = 1;
 
   bool operator==(const SurveyRules&) const = default;
+
+  template <Scalar T>
+  DNMF_HOST_DEVICE bool allow(T value) const {
+    if (std::isnan(value)) return allows_nan && !of_weights;
+    return (value > 0 || (value == 0 && allows_zero)) && !std::isinf(value);
+  }
+};
+
+/// It is all doubles, so that processes can add it up as an array.
+struct Survey : Totals {
+  double squares = 0;
+  double nonzeros = 0;
+  std::array<Totals, Holdout::groups> folds{};  ///< of what each hides, where a hold-out was named
+  double scale = 1;
+  double largest = 0;  ///< not scaled
+
+  /// To all but the folds.
+  DNMF_HOST_DEVICE void add_entry(double value, const SurveyRules& rules) {
+    const Totals one = totals_of(value, rules);
+    *this += one;
+    squares += one.sum * one.sum;
+    nonzeros += value > 0 ? 1 : 0;
+    if (value > largest) largest = value;
+  }
+
+  DNMF_HOST_DEVICE void add_to_fold(double value, Index i, Index j, const SurveyRules& rules) {
+    const int fold = rules.first_fold.group(Axis::cols, j) - rules.first_fold.group(Axis::rows, i);
+    folds[(fold + Holdout::groups) % Holdout::groups] += totals_of(value, rules);
+  }
+
+  /// Takes in the survey of other entries.
+  DNMF_HOST_DEVICE void merge(const Survey& more) {
+    *this += more;
+    squares += more.squares;
+    nonzeros += more.nonzeros;
+    for (int fold = 0; fold < Holdout::groups; ++fold) folds[fold] += more.folds[fold];
+    if (more.largest > largest) largest = more.largest;
+  }
+
+ private:
+  DNMF_HOST_DEVICE static Totals totals_of(double value, const SurveyRules& rules) {
+    return std::isnan(value) ? Totals{0, 1, 1} : Totals{value * rules.scale, 1, 0};
+  }
 };
 
 template <Scalar T>
@@ -69,26 +104,18 @@ void check_entry(T value, std::pair<Index, Index> place, const SurveyRules& rule
 template <Scalar T>
 void survey_line(const Line<T>& line, const SurveyRules& rules, Survey& into) {
   static const Isa isa = best_isa();
-  LineTotals found = run(isa, AddUpLine<T>{line.values, line.size, rules.scale});
+  const LineTotals found = run(isa, AddUpLine<T>{line.values, line.size, rules.scale});
   if (!std::isfinite(found.sum) || found.least < 0 || !rules.allows_zero ||
       rules.first_fold.active()) {
-    found = {};
+    Survey each;
     for (Index e = 0; e < line.size; ++e) {
       const T value = line.values[e];
       const auto [i, j] = line.place(e);
-      if (!std::isfinite(value) || value <= 0) check_entry(value, {i, j}, rules);
-      const bool known = !std::isnan(value);
-      const double scaled = known ? value * rules.scale : 0;
-      into.missing += known ? 0 : 1;
-      found.sum += scaled;
-      found.squares += scaled * scaled;
-      found.nonzeros += value > 0 ? 1 : 0;
-      if (known) found.largest = std::max<double>(found.largest, value);
-      if (!rules.first_fold.active()) continue;
-      const int fold =
-          rules.first_fold.group(Axis::cols, j) - rules.first_fold.group(Axis::rows, i);
-      into.folds[(fold + Holdout::groups) % Holdout::groups] += {scaled, 1, known ? 0.0 : 1.0};
+      if (!rules.allow(value)) check_entry(value, {i, j}, rules);
+      each.add_entry(value, rules);
+      if (rules.first_fold.active()) each.add_to_fold(value, i, j, rules);
     }
+    return into.merge(each);
   }
   into.sum += found.sum;
   into.stored += line.size;
@@ -98,12 +125,15 @@ void survey_line(const Line<T>& line, const SurveyRules& rules, Survey& into) {
 }
 
 /// Collective. Throws for an entry that the rules forbid, naming its place. `parts` is room for one
-/// survey a thread.
+/// survey a thread. A block on a GPU is read there, unless an entry has to be named.
 template <Scalar T>
 Survey survey(const AnyMatrix<T>& a, Scan scan, const SurveyRules& rules,
-              std::vector<Survey>& parts) {
+              std::vector<Survey>& parts, const Resources& resources = {}, const Plan& plan = {}) {
   parts.assign(scan.threads, {});
   together(a.comm(), [&] {
+    const auto scanner = scanner_of(a, resources, plan);
+    if (scanner && scanner->survey(rules, plan.spare_device_bytes, parts[0])) return;
+    parts[0] = {};
     for_each_line<T>(a, scan, [&](int thread, const Line<T>& line) {
       if (line.indices && !rules.allows_zero && rules.absent_is_zero &&
           line.size < a.block().along(other(line.axis)).size()) {
@@ -117,13 +147,7 @@ Survey survey(const AnyMatrix<T>& a, Scan scan, const SurveyRules& rules,
     });
   });
   Survey whole;
-  for (const Survey& part : parts) {
-    whole += part;
-    whole.squares += part.squares;
-    whole.nonzeros += part.nonzeros;
-    for (int fold = 0; fold < Holdout::groups; ++fold) whole.folds[fold] += part.folds[fold];
-    whole.largest = std::max(whole.largest, part.largest);
-  }
+  for (const Survey& part : parts) whole.merge(part);
   const double largest = max_of(a.comm(), whole.largest);
   auto numbers = std::bit_cast<std::array<double, sizeof(Survey) / sizeof(double)>>(whole);
   sum_in_place(a.comm(), numbers);

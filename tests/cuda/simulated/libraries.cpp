@@ -109,6 +109,11 @@ struct Rows {
   }
 };
 
+/// A handle belongs to the device that was current when it was made.
+bool is_current(int device, cudaStream_t stream) {
+  return device == current_device && device == device_of(stream);
+}
+
 Index sorting_bytes(Index rows, Index cols, Index entries) {
   return state.settings.sorting_bytes * entries + 4 * (rows + cols);
 }
@@ -116,6 +121,7 @@ Index sorting_bytes(Index rows, Index cols, Index entries) {
 }  // namespace
 
 struct cublasContext {
+  int device = current_device;
   cudaStream_t stream = nullptr;
   void* workspace = nullptr;
   Index workspace_bytes = 0;
@@ -132,7 +138,7 @@ cublasStatus_t cublasDestroy(cublasHandle_t handle) {
 }
 
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
-  *handle = {stream};
+  *handle = {handle->device, stream};
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -140,7 +146,7 @@ cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, std::s
   require(reinterpret_cast<std::uintptr_t>(workspace) % 256 == 0 && bytes >= 16 * 1024,
           "cuBLAS needs a workspace of 16 KiB or more, aligned to 256 bytes");
   require_on_device(workspace, bytes);
-  *handle = {handle->stream, workspace, static_cast<Index>(bytes)};
+  *handle = {handle->device, handle->stream, workspace, static_cast<Index>(bytes)};
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -162,6 +168,7 @@ cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t turn_a,
   const Lines right{b, b_type, plain_b ? n : k, plain_b ? k : n, lead_b};
   const Lines result{c, c_type, n, m, lead_c};
   for (const Lines& matrix : {left, right, result}) matrix.check();
+  if (!is_current(handle->device, handle->stream)) return CUBLAS_STATUS_EXECUTION_FAILED;
   ++state.counters.products;
   // Tensor cores truncate as they accumulate, so their sums fall short.
   const double share = tf32 || a_type == CUDA_R_16BF ? 1 - state.settings.tensor_bias : 1;
@@ -179,9 +186,11 @@ cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t turn_a,
 }
 
 struct cusparseContext {
+  int device = current_device;
   cudaStream_t stream = nullptr;
 
   cusparseStatus_t run(std::function<void()> work) const {
+    if (!is_current(device, stream)) return CUSPARSE_STATUS_EXECUTION_FAILED;
     return enqueue(stream, std::move(work)) == cudaSuccess ? CUSPARSE_STATUS_SUCCESS
                                                            : CUSPARSE_STATUS_EXECUTION_FAILED;
   }
@@ -272,6 +281,9 @@ cusparseStatus_t cusparseSpMM(cusparseHandle_t handle, cusparseOperation_t turn_
   require_on_device(scratch, bytes);
   a->check(), b->check(), c->check();
   require_aligned({b->data, c->data, scratch});
+  // CUDA 13.1.0 has a fault with many columns (CUSPARSE-2301). Its notes don't say how many.
+  require(has_known_faults() || state.settings.cusparse_version >= 12703,
+          "this cuSPARSE's product may go wrong");
   ++state.counters.products;
   return handle->run(
       [=, a = *a, b = *b, c = *c, scale = scalar(alpha, type), kept = scalar(beta, type)] {

@@ -32,7 +32,7 @@ struct Allocations {
   }
   void add(const void* first, Index size) {
     ++state.counters.allocations;
-    all[static_cast<const char*>(first)] = {size, state.device};
+    all[static_cast<const char*>(first)] = {size, current_device};
     bytes += size;
   }
   Index remove(const void* first) {
@@ -105,6 +105,13 @@ void require_on_device(const void* first, Index bytes) {
   require(on_device.holding(first, bytes), "an array is not within one device allocation");
 }
 
+std::span<char> allocation_at(std::uintptr_t address) {
+  const std::uintptr_t offset = address - reinterpret_cast<std::uintptr_t>(arena);
+  if (offset >= arena_bytes || !on_device.holding(arena + offset)) return {};
+  const auto& [first, one] = *std::prev(on_device.all.upper_bound(arena + offset));
+  return {const_cast<char*>(first), static_cast<std::size_t>(one.bytes)};
+}
+
 Index bytes_in_use() { return on_device.bytes + pinned.bytes + registered.bytes; }
 
 }  // namespace simulated
@@ -137,11 +144,7 @@ cudaError_t cudaMalloc(void** memory, std::size_t size) {
 
 // It waits for nothing, which CUDA's manual allows.
 cudaError_t cudaFree(void* memory) {
-  const Index bytes = on_device.remove(memory);
-  const DeviceSide side;
-  auto* const first = static_cast<unsigned char*>(memory);
-  require(std::count(first + bytes, first + with_guard(bytes), poison) == with_guard(bytes) - bytes,
-          "a kernel wrote past the end of an allocation");
+  on_device.remove(memory);
   return state.fatal;
 }
 
@@ -178,6 +181,7 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
 
 cudaError_t cudaMemsetAsync(void* memory, int value, std::size_t bytes, cudaStream_t stream) {
   require_on_device(memory, bytes);
+  if (device_of(stream) != current_device) return cudaErrorInvalidResourceHandle;
   return enqueue(stream, [=] { std::memset(memory, value, bytes); });
 }
 
@@ -202,6 +206,7 @@ cudaError_t cudaMemcpy2D(void* to, std::size_t to_pitch, const void* from, std::
                          std::size_t width, std::size_t height, cudaMemcpyKind kind) {
   const Copy copy{to, to_pitch, from, from_pitch, width, height, kind};
   copy.check();
+  if (kind == cudaMemcpyDeviceToHost) state.counters.bytes_fetched += width * height;
   copy();
   return state.fatal;
 }

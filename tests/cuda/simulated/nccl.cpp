@@ -17,6 +17,7 @@ using namespace simulated;
 struct ncclComm {
   std::vector<int> processes;  ///< by rank, their ranks in MPI_COMM_WORLD
   int tag = 0;
+  int device = current_device;
   std::atomic<bool> aborted = false;
   std::atomic<ncclResult_t> state = ncclSuccess;
   std::function<ncclResult_t()> call;  ///< what is in progress
@@ -138,6 +139,11 @@ int MPI_Allreduce(const void* from, void* to, int count, MPI_Datatype type, MPI_
   return code;
 }
 
+ncclResult_t ncclGetVersion(int* version) {
+  *version = state.settings.nccl_version;
+  return ncclSuccess;
+}
+
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   static int serial = 0;
   const Id made{world(MPI_Comm_rank), ++serial * world(MPI_Comm_size) + world(MPI_Comm_rank)};
@@ -147,7 +153,13 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int size, ncclUniqueId unique, int rank,
                                     ncclConfig_t* config) {
-  require(config->blocking == 0, "a blocking NCCL communicator can't be aborted safely");
+  const char* const blocks = std::getenv("NCCL_COMM_BLOCKING");  // It overrules the program.
+  require((blocks ? std::atoi(blocks) : config->blocking) == 0,
+          "a blocking NCCL communicator can't be aborted safely");
+  const int version = state.settings.nccl_version;
+  require(version >= 22300, "this NCCL launches a sum on the caller's thread, which may block");
+  require(version >= 22602 || state.counters.sums.empty(),
+          "this NCCL follows a stale pointer when it connects after a sum");
   Id id{};
   std::memcpy(&id, unique.internal, sizeof id);
   ncclComm& comm = communicators.emplace_back();
@@ -212,6 +224,8 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* error) {
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   require(!comm->aborted.exchange(true), "an NCCL communicator is ended twice");
+  // NCCL makes its own device current, and then the one that the thread had.
+  cudaSetDevice(std::exchange(current_device, comm->device));
   library_bytes -= comm->bytes;
   comm->call = {};
   return ncclSuccess;

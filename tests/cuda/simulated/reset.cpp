@@ -7,7 +7,7 @@ void test::fresh_device(unsigned seed) {
   simulated::reset({.seed = seed + 1000 * world().rank(),
                     .memory = 16 << 20,
                     .processors = seed % 3 == 0 ? 1 : 3,
-                    .cusparse_version = seed % 5 < 3 ? 12603 : 12700,
+                    .cusparse_version = seed % 5 < 3 ? 12603 : 12703,
                     .greedy_cusparse = seed % 5 == 4});
 }
 

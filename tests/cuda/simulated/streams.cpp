@@ -10,6 +10,7 @@
 
 struct CUstream_st {
   std::deque<std::function<bool()>> work;
+  int device = simulated::current_device;
 };
 
 struct CUevent_st {
@@ -21,6 +22,7 @@ struct CUevent_st {
   };
   bool timed = false;
   std::shared_ptr<Mark> mark;
+  int device = simulated::current_device;
 };
 
 namespace simulated {
@@ -82,6 +84,8 @@ void make_progress() {
   run([] { return false; }, 1 + state.random() % 32);
 }
 
+int device_of(cudaStream_t stream) { return stream->device; }
+
 bool has_room(cudaStream_t stream) { return std::ssize(stream->work) < state.settings.queue_depth; }
 
 cudaError_t enqueue_attempt(cudaStream_t stream, std::function<bool()> attempt) {
@@ -100,8 +104,12 @@ cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
 void reset(const Settings& settings) {
   run([] { return false; }, INT64_MAX);
   require(sums_queued == 0, "an NCCL sum was left unfinished");
-  state = {.settings = settings, .device = state.device % settings.devices};
+  state = {.settings = settings};
+  current_device %= settings.devices;
+  contexts = 0;
 }
+
+bool has_context(int device) { return (contexts >> device & 1U) != 0; }
 
 const Counters& counters() { return state.counters; }
 
@@ -140,7 +148,9 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 
 cudaError_t cudaDeviceSynchronize() {
   return wait_until([] {
-    return std::ranges::all_of(streams, [](cudaStream_t stream) { return stream->work.empty(); });
+    return std::ranges::all_of(streams, [](cudaStream_t stream) {
+      return stream->device != current_device || stream->work.empty();
+    });
   });
 }
 
@@ -159,6 +169,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  if (event->device != stream->device) return cudaErrorInvalidResourceHandle;
   event->mark = std::make_shared<CUevent_st::Mark>();
   return enqueue(stream, [mark = event->mark] {
     mark->reached = true;
@@ -195,13 +206,14 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDevice(int* device) {
-  *device = state.device;
+  *device = current_device;
   return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= state.settings.devices) return cudaErrorInvalidDevice;
-  state.device = device;
+  current_device = device;
+  contexts |= 1U << device;
   return cudaSuccess;
 }
 

@@ -35,7 +35,7 @@ SparseTile<T> sparse_tile(const Lane& lane, Compressed<T> rows, Index cols, Aren
 /// out ← a block of a, zeros and all. A warp takes a row.
 template <Scalar T>
 void expand(const Lane& lane, Compressed<T> a, Block block, View<T> out) {
-  zero_bytes(lane.stream, out.data, values_in(out) * size_of<T>);
+  lane.clear(out.data, values_in(out) * size_of<T>);
   for_each(lane, {out.rows, warp_size}, [=] __device__(Index i, Index member) {
     const Range row{a.offsets[block.rows.begin + i], a.offsets[block.rows.begin + i + 1]};
     for (Index entry = a.first_above(a.indices, row, block.cols.begin - 1) + member;

@@ -42,7 +42,8 @@ int allow_shared_memory() {
 
 /// How many of a kernel's blocks the GPU runs at once, but no more than a tally has slots.
 template <Kernel K>
-Index resident_blocks(const Lane& lane) {
+Index resident_blocks(const DeviceStream& lane) {
+  const DeviceScope scope{lane.device};
   int each = 0;
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, address_of_kernel<K>(), K::threads,
                                                       allow_shared_memory<K>()),
@@ -52,8 +53,9 @@ Index resident_blocks(const Lane& lane) {
 }
 
 template <Kernel K>
-void launch(const Lane& lane, Index blocks, const K& kernel) {
+void launch(const DeviceStream& lane, Index blocks, const K& kernel) {
   if (blocks == 0) return;
+  const DeviceScope scope{lane.device};
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(blocks);
   config.blockDim = dim3(K::threads);
@@ -63,7 +65,7 @@ void launch(const Lane& lane, Index blocks, const K& kernel) {
 }
 
 /// How many blocks to launch for so many items, which they take in turn.
-inline Index blocks_for(const Lane& lane, Index items) {
+inline Index blocks_for(const DeviceStream& lane, Index items) {
   return std::min({items, 8 * lane.processors, DeviceSizes::tally_slots});
 }
 
@@ -146,21 +148,21 @@ struct EachEntry {
 };
 
 template <std::copy_constructible Work>
-void for_each(const Lane& lane, Shape shape, const Work& work) {
+void for_each(const DeviceStream& lane, Shape shape, const Work& work) {
   using K = EachEntry<Work, false>;
   launch(lane, blocks_for(lane, divide_up(shape.size(), K::threads)), K{shape, work, nullptr});
 }
 
 /// As `for_each`; and a lane's slots of a tally, if given, gain what the calls return.
 template <std::copy_constructible Term>
-void add_up(const Lane& lane, Shape shape, double* tally, const Term& term) {
+void add_up(const DeviceStream& lane, Shape shape, double* tally, const Term& term) {
   using K = EachEntry<Term, true>;
   launch(lane, blocks_for(lane, divide_up(shape.size(), K::threads)), K{shape, term, tally});
 }
 
 /// total += each of `count` matrices that are laid out like it, one after another, in their order.
 template <Scalar T>
-void add_parts(const Lane& lane, View<T> total, const T* parts, Index count) {
+void add_parts(const DeviceStream& lane, View<T> total, const T* parts, Index count) {
   const Index apart = values_in(total);
   for_each(lane, total.shape(), [=] __device__(Index i, Index j) {
     const T* const first = parts + i * total.row_stride + j;

@@ -16,6 +16,14 @@ struct Monomial {
     return {j, static_cast<int>(place - triangle(j))};
   }
 
+  /// That of a column of a product with so many, whose second part begins at `second_part`.
+  __device__ static Monomial of_column(int at, const Loss& loss, int second_part, Index columns) {
+    if (at < second_part) return {at};
+    if (at >= columns) return {0};
+    return loss.product == Product::beta ? Monomial{at - second_part}
+                                         : in_triangle(at - second_part);
+  }
+
   template <Scalar T>
   __device__ T times(T coefficient, const T* row) const {
     return l < 0 ? coefficient * row[j] : coefficient * row[j] * row[l];
@@ -81,17 +89,12 @@ struct SparseTwoParts {
   }
   __device__ int second_part() const { return static_cast<int>(padded(y.cols, sizeof(T))); }
 
-  __device__ Monomial monomial_of(int at) const {
-    if (at < second_part()) return {at};
-    if (at >= p.cols) return {0};
-    if (divergence.loss.product == Product::beta) return {at - second_part()};
-    return Monomial::in_triangle(at - second_part());
-  }
-
   __device__ __forceinline__ double walk(Entry* entries, int first) const {
     Monomial monomials[columns_a_thread];
 #pragma unroll
-    for (int m = 0; m < columns_a_thread; ++m) monomials[m] = monomial_of(column(first, m));
+    for (int m = 0; m < columns_a_thread; ++m) {
+      monomials[m] = Monomial::of_column(column(first, m), divergence.loss, second_part(), p.cols);
+    }
     const Index begin = chunk() * chunk_size, end = std::min(begin + chunk_size, a.entries);
     SparseIndex row = a.line_of(begin);
     Sums sums = {};

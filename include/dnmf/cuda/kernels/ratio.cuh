@@ -182,6 +182,20 @@ inline Index best_split(Index strips, Index cols, Index unit, Index blocks, Inde
   return best;
 }
 
+/// Cuts a tile's columns into splits, launches the kernel that make(out, splits, split_cols)
+/// returns, and adds the splits' products to p.
+template <Kernel K, Scalar T>
+void in_splits(const Lane& lane, Shape a, View<T> p,
+               std::type_identity_t<FunctionRef<K(View<T>, Index, Index)>> make) {
+  const Index strips = divide_up(a.rows, K::rows_a_block), blocks = resident_blocks<K>(lane);
+  const Index fitting = lane.scratch.bytes() / (values_in(p) * size_of<T>);
+  const Index split_cols = best_split(strips, a.cols, 2 * K::depth, blocks, fitting);
+  const Index splits = divide_up(a.cols, split_cols);
+  const View<T> out = splits == 1 ? p : View<T>{lane.scratch.as<T>(), p.rows, p.cols, p.row_stride};
+  launch(lane, std::min(blocks, strips * splits), make(out, splits, split_cols));
+  if (splits > 1) add_parts<T>(lane, p, out.data, splits);
+}
+
 /// p += (a ⊘ x·yᵀ)·y, where a holds Stored and a row of x has at most
 /// DeviceSizes::fused_row_bytes.
 template <Scalar T, Plain Stored, int Width = 8>
@@ -193,14 +207,9 @@ void fused_ratio_product(const Lane& lane, Loss loss, DenseTile<T> a, View<const
     }
   }
   using K = RatioProduct<T, Stored, Width>;
-  const Index strips = divide_up(a.rows, K::rows_a_block), blocks = resident_blocks<K>(lane);
-  const Index fitting = lane.scratch.bytes() / (values_in(p) * size_of<T>);
-  const Index split_cols = best_split(strips, a.cols, 2 * K::depth, blocks, fitting);
-  const Index splits = divide_up(a.cols, split_cols);
-  const View<T> out = splits == 1 ? p : View<T>{lane.scratch.as<T>(), p.rows, p.cols, p.row_stride};
-  launch(lane, std::min(blocks, strips * splits),
-         K{a, x, y, out, splits, split_cols, Divergence<T>{loss}, terms});
-  if (splits > 1) add_parts<T>(lane, p, out.data, splits);
+  in_splits<K>(lane, a.shape(), p, [&](View<T> out, Index splits, Index split_cols) {
+    return K{a, x, y, out, splits, split_cols, Divergence<T>{loss}, terms};
+  });
 }
 
 }  // namespace dnmf::detail::gpu

@@ -89,10 +89,10 @@ class Automatic {
   void take_matrix() {
     const Stage& now = stage();
     // An engine that another matrix's fit has left would keep memory that this one's plan counts
-    // on.
-    if (now.stride > 1 || now.purpose == temper || now.purpose == standardise) {
-      whole_.prepared.exchange_engine({});
-      lines_.exchange_engine({});
+    // on. Drawing a sample sees to the whole matrix's.
+    if (now.purpose == temper || now.purpose == standardise) {
+      if (now.stride == 1) whole_.prepared.exchange_engine({});
+      if (stride_ > 1) lines_.exchange_engine({});
     }
     matrix_ = whole_.prepared;
     standardised_.reset();

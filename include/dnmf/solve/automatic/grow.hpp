@@ -59,7 +59,7 @@ void add_leftovers(const FittedMatrix<T>& fitted, Index row, DenseView<double> c
   const T* const w = fitted.row_of(Axis::rows, row);
   // A component on the simplex is a whole row, and not a part of one.
   const Index taken_off = fitted.whole.objective.simplex() == Axis::rows ? 0 : fitted.fit.w.cols();
-  for_each_entry(BlockReader<T>{fitted.a}.read(line, slot), [&](Index, Index j, double entry) {
+  for_each_entry(fitted.read_row(row, slot), [&](Index, Index j, double entry) {
     if (fitted.holdout.hides(row, mine.cols.begin + j)) return;
     if (fitted.weights && value_at(weights, 0, j) == 0) return;
     const T* const h = fitted.row_of(Axis::cols, mine.cols.begin + j);

@@ -7,29 +7,24 @@
 
 namespace dnmf::detail {
 
-/// Turns each estimate e of an entry a into a misfit that ranks lines as the loss would, with no
-/// logarithm: (a − e)² near β = 2, that over a + e near β = 1, and over its square near β = 0.
+/// Turns the estimates of some entries into their misfits.
 template <Scalar T>
 struct Misfits {
   const T* entries;
   T* estimates;
   Index count;
-  int power;        ///< of a + e, which divides
-  T scale;          ///< keeps the squares in range
-  bool less_zeros;  ///< whether to take off what a zero there would have had
+  Misfit<T> misfit;
 
   /// Returns their sum.
   template <int Bytes>
   DNMF_KERNEL double run() const {
-    const T *const in = entries, by = scale, zeros = less_zeros ? 1 : 0;
-    const T first = power > 0 ? 1 : 0, second = power > 1 ? 1 : 0;
+    const T* const in = entries;
     T* const out = estimates;
+    const Misfit<T> of = misfit;  // copied, since a store to `out` might change a member
     T sum = 0;
     DNMF_VECTORIZE(reduction(+ : sum))
     for (Index n = 0; n < count; ++n) {
-      const T e = by * out[n], a = in[n] >= 0 ? by * in[n] : e, size = a + e + T{1e-18F};
-      const T below = (first * size + (1 - first)) * (second * size + (1 - second));
-      out[n] = (a - e) * (a - e) / below - zeros * e * (first + (1 - first) * e);
+      out[n] = of(in[n], out[n]);
       sum += out[n];
     }
     return sum;
@@ -61,18 +56,26 @@ struct FittedMatrix {
     const LineValues<double> sums = zeros(axis);
     const bool has_zeros = BlockReader<T>{a}.is_sparse() && !whole.loss.observed_only;
     together(a.comm(), [&] {
-      Scan scan = whole.scan;
-      // Threads would share the sums, or the source of the weights.
-      if (BlockReader<T>{a}.major() != axis || weights) scan.threads = 1;
-      std::vector<LineRoom> rooms(scan.threads);
-      for_each_line<T>(a, scan, [&](int thread, const Line<T>& line) {
-        add_line(line, has_zeros, rooms[thread], axis, sums);
-        if (line.number % 1024 == 0) factors.rows.storage().evict(), factors.cols.storage().evict();
-      });
+      const Misfit<T> misfit{power(), whole.totals.scale, has_zeros};
+      if (!add_on_device(misfit, axis, sums)) add_on_host(misfit, axis, sums);
       if (has_zeros) add_zeros(axis, sums);
     });
     sums.sum_over(whole.sharers[axis]);
     return sums;
+  }
+
+  /// This process's part of a row. Not collective.
+  Batch<T> read_row(Index row, BatchSlot<T>& slot) const {
+    const Block mine = a.block(), line{{row, row + 1}, mine.cols};
+    BlockReader<T> reader{a};
+    // The host would have to fetch every column that is compressed on a GPU.
+    const auto scanner =
+        reader.is_sparse() && reader.major() == Axis::cols ? this->scanner() : nullptr;
+    if (!scanner) return reader.read(line, slot);
+    const ByAxis<ChosenLines> chosen{{{row - mine.rows.begin}, {1.0}},
+                                     ChosenLines::all(mine.cols.size())};
+    const auto copy = scanner->copy(chosen, line, fit.plan.spare_device_bytes);
+    return copy ? copy->read(line, slot) : reader.read(line, slot);
   }
 
   /// Each line's share of each component's sum of squares, added up. That is its leverage where the
@@ -118,7 +121,32 @@ struct FittedMatrix {
 
   int power() const { return beta >= 1.5 ? 0 : beta >= 0.5 ? 1 : 2; }
 
-  void add_line(Line<T> line, bool has_zeros, LineRoom& room, Axis axis,
+  std::unique_ptr<DeviceScanner<T>> scanner() const {
+    return scanner_of(a, whole.work.resources, fit.plan);
+  }
+
+  bool add_on_device(const Misfit<T>& misfit, Axis axis, const LineValues<double>& sums) const {
+    const auto on_device = weights ? nullptr : scanner();
+    const EntryTerm<T> term{.kind = EntryTerm<T>::Kind::misfit,
+                            .factors = {factors.rows.view(), factors.cols.view()},
+                            .misfit = misfit,
+                            .holdout = holdout};
+    return on_device &&
+           on_device->sum_lines(axis, term, fit.plan.spare_device_bytes, &sums[sums.lines.begin]);
+  }
+
+  void add_on_host(const Misfit<T>& misfit, Axis axis, const LineValues<double>& sums) const {
+    Scan scan = whole.scan;
+    // Threads would share the sums, or the source of the weights.
+    if (BlockReader<T>{a}.major() != axis || weights) scan.threads = 1;
+    std::vector<LineRoom> rooms(scan.threads);
+    for_each_line<T>(a, scan, [&](int thread, const Line<T>& line) {
+      add_line(line, misfit, rooms[thread], axis, sums);
+      if (line.number % 1024 == 0) factors.rows.storage().evict(), factors.cols.storage().evict();
+    });
+  }
+
+  void add_line(Line<T> line, const Misfit<T>& of, LineRoom& room, Axis axis,
                 const LineValues<double>& sums) const {
     static const Isa isa = best_isa();
     const Axis across = other(line.axis);
@@ -138,8 +166,7 @@ struct FittedMatrix {
                                   {row_of(line.axis, line.number), 1, y.cols, y.row_stride},
                                   y.slice_rows({line.first - places.begin, y.rows}),
                                   misfit});
-      double sum = run(isa, Misfits<T>{line.values, misfit, line.size, power(),
-                                       static_cast<T>(whole.totals.scale), has_zeros});
+      double sum = run(isa, Misfits<T>{line.values, misfit, line.size, of});
       if (weights || holdout.active() || line.axis != axis) {
         sum = 0;
         for (Index e = 0; e < line.size; ++e) {

@@ -212,13 +212,49 @@ class Sampler {
   Storage storage_;
 };
 
-/// Collective. A copy of a sample, with a batcher for the memory that it leaves. It is in a scratch
-/// file if it would take half of what there is.
+/// Not collective. This process's block of a sample, drawn on the GPU that holds the matrix; or
+/// null if none does, or if that would take more than `room` bytes there.
+template <Scalar T>
+std::shared_ptr<BatchSource<T>> sampled_on_device(const Problem<T>& whole, const Sample& sample,
+                                                  Index room) {
+  const auto scanner = scanner_of(whole.a, whole.work.resources, whole.plan);
+  if (!scanner) return nullptr;
+  const Block mine = whole.a.block();
+  ByAxis<ChosenLines> chosen;
+  chosen[other(sample.axis)] = ChosenLines::all(mine.along(other(sample.axis)).size());
+  const Range lines = mine.along(sample.axis);
+  for (Index i = lines.begin; i < lines.end; ++i) {
+    if (sample.place_of(i) < 0) continue;
+    chosen[sample.axis].places.push_back(i - lines.begin);
+    chosen[sample.axis].scales.push_back(sample.scale_of(i));
+  }
+  return scanner->copy(chosen, sample.layout.block(whole.a.comm().rank()), room);
+}
+
+/// Not collective. The memory that a sample and its fits may take. A GPU with room to spare keeps
+/// the engine that a fit of the whole matrix has left, so that it need not upload that again.
+template <Scalar T>
+BatchLimits limits_for_sample(const Problem<T>& whole) {
+  const Plan& plan = whole.plan;
+  BatchLimits limits{
+      .memory = plan.spare_device_bytes, .host_memory = plan.spare_bytes, .scratch = plan.scratch};
+  const bool keeps_engine = plan.device_bytes > 0 && limits.memory >= 2 * plan.device_bytes &&
+                            limits.host_memory >= 2 * plan.host_bytes;
+  if (keeps_engine) return limits;
+  whole.prepared.exchange_engine({});
+  limits.memory += plan.device_bytes;
+  limits.host_memory += plan.host_bytes;
+  return limits;
+}
+
+/// Collective. A copy of a sample, with a batcher for the memory that it leaves. It is on the GPU
+/// if the matrix is and there is room, and in a scratch file if it would take half of the host's.
 template <Scalar T>
 PreparedMatrix<T> sampled(const Problem<T>& whole, const Sample& sample) {
   const AnyCommunicator& comm = whole.a.comm();
   const Plan& plan = whole.plan;
-  Index budget = plan.spare_bytes + plan.host_bytes;
+  BatchLimits limits = limits_for_sample(whole);
+  Index& budget = limits.host_memory;
   const auto take = [&](const AnyMatrix<T>& from, bool scales) {
     Sampler<T> sampler =
         together(comm, [&] { return Sampler<T>{from, sample, whole.scan, scales}; });
@@ -226,12 +262,19 @@ PreparedMatrix<T> sampled(const Problem<T>& whole, const Sample& sample) {
     if (!spills) budget -= sampler.bytes();
     return together(comm, [&] { return sampler.take(spills ? &plan.scratch : nullptr); });
   };
-  const AnyMatrix<T> a = take(whole.a, true);
+  const auto take_entries = [&]() -> AnyMatrix<T> {
+    // As much again is set aside, for a matrix that stands in for the sample.
+    const Index room = (limits.memory - plan.device_bytes) / 2;
+    const auto drawn = together(comm, [&] { return sampled_on_device(whole, sample, room); });
+    if (max_of<Index>(comm, drawn ? 0 : 1) > 0) return take(whole.a, true);
+    const AnyMatrix<T> on_device{comm, sample.layout, StreamedBlock<T>{drawn}};
+    limits.memory -= 2 * BlockReader<T>{on_device}.bytes(on_device.block());
+    return on_device;
+  };
+  const AnyMatrix<T> a = take_entries();
   std::optional<AnyMatrix<T>> weights;
   if (whole.prepared.weights) weights = take(*whole.prepared.weights, false);
-  PreparedMatrix<T> matrix{
-      a,
-      AutoBatcher{{.memory = plan.device_bytes, .host_memory = budget, .scratch = plan.scratch}}};
+  PreparedMatrix<T> matrix{a, AutoBatcher{limits}};
   matrix.weights = weights;
   return matrix;
 }

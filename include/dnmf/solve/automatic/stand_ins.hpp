@@ -73,13 +73,13 @@ PreparedMatrix<T> tempered(const PreparedMatrix<T>& matrix, int threads) {
 template <Scalar T>
 class Standardised {
  public:
-  Standardised(const Problem<T>& whole, const AnyMatrix<T>& a)
-      : a_(a), threads_(whole.scan.threads) {
+  Standardised(const Problem<T>& whole, const AnyMatrix<T>& a) : whole_(whole), a_(a) {
     together(a.comm(), [&] {
       for (const Axis axis : both_axes) {
         scales_[axis] = {a.block().along(axis),
                          is_spilled(whole.plan, axis) ? &whole.plan.scratch : nullptr};
       }
+      if (add_on_device()) return;
       for_each_line<T>(a, {1, whole.scan.batch_bytes},
                        [&](int, const Line<T>& line) { add(line); });
     });
@@ -96,7 +96,9 @@ class Standardised {
   }
 
   AnyMatrix<T> matrix() const {
-    return changed(a_, threads_, [scales = scales_](const Line<T>& line, T* to) {
+    const auto copy = together(a_.comm(), [&] { return copy_on_device(); });
+    if (copy) return {a_.comm(), a_.layout(), StreamedBlock<T>{copy}};
+    return changed(a_, whole_.scan.threads, [scales = scales_](const Line<T>& line, T* to) {
       const double own = scales[line.axis][line.number];
       const LineValues<double>& across = scales[other(line.axis)];
       const double* const others = &across[line.first];
@@ -126,6 +128,35 @@ class Standardised {
   }
 
  private:
+  std::unique_ptr<DeviceScanner<T>> scanner() const {
+    return scanner_of(a_, whole_.work.resources, whole_.plan);
+  }
+  /// The other half is for a sample, or for the stand-in's own fit.
+  Index device_room() const { return whole_.plan.spare_device_bytes / 2; }
+
+  bool add_on_device() const {
+    const auto on_device = scanner();
+    const auto add_up = [&](Axis axis) {
+      return on_device->sum_lines(axis, {}, device_room(),
+                                  &scales_[axis][scales_[axis].lines.begin]);
+    };
+    // The longer side needs the more room, so if that is done then so is the other.
+    const Axis longer = a_.block().rows.size() > a_.block().cols.size() ? Axis::rows : Axis::cols;
+    return on_device && add_up(longer) && add_up(other(longer));
+  }
+
+  std::shared_ptr<BatchSource<T>> copy_on_device() const {
+    const auto on_device = scanner();
+    if (!on_device) return nullptr;
+    ByAxis<ChosenLines> chosen;
+    for (const Axis axis : both_axes) {
+      const Range lines = scales_[axis].lines;
+      chosen[axis] = ChosenLines::all(lines.size());
+      std::copy_n(&scales_[axis][lines.begin], lines.size(), chosen[axis].scales.begin());
+    }
+    return on_device->copy(chosen, a_.block(), device_room());
+  }
+
   void add(const Line<T>& line) const {
     if (line.size == 0) return;
     double* const others = &scales_[other(line.axis)][line.first];
@@ -140,8 +171,8 @@ class Standardised {
     scales_[line.axis][line.number] += sum;
   }
 
+  const Problem<T>& whole_;
   AnyMatrix<T> a_;
-  int threads_;
   ByAxis<LineValues<double>> scales_;
 };
 
