@@ -22,6 +22,27 @@ fails 2 "no step 'log'" "$dnmf" fit samples.csv -k 1 --prepare log -o refused
 fails 0 "shorter side, 2" "$dnmf" fit -q samples.csv -k 3 --prepare variable=2 -o narrow
 fails 2 "keeps no column" "$dnmf" fit samples.csv -k 1 --prepare min-rows=9 -o refused
 
+"$dnmf" convert -q samples.csv prepared.csv --prepare max-rows=0.5
+[[ $(head -n 1 prepared.csv) == ",rare" ]]
+fails 2 "at most 1" "$dnmf" fit samples.csv -k 1 --prepare max-rows=50 -o refused
+
+echo "groups come from a column, a list or the files, and new rows have theirs in the same column"
+printf 'id,x,lot,y\nr1,1,7,2\nr2,3,7,10\n' >lot7.csv
+printf 'id,x,lot,y\nr3,10,8,1\nr4,50,8,2\n' >lot8.csv
+printf 'u\nu\nv\nv\n' >lots.txt
+for groups in lot "lots.txt --drop-columns lot" "files --drop-columns lot"; do
+  rm prepared.csv
+  # shellcheck disable=SC2086
+  "$dnmf" convert -q lot7.csv lot8.csv prepared.csv --prepare scale --groups $groups 2>said
+  grep -q "fewer than 10 rows" said
+  [[ $(values prepared.csv) == "1.00 0.50 3.00 2.50 0.50 2.00 2.50 4.00" ]]
+done
+"$dnmf" fit -q lot7.csv lot8.csv -k 1 --prepare scale --groups lot --format csv -o lots 2>said
+"$dnmf" transform -q lot8.csv --model lots --format csv -o new
+[[ $(values lots/W.csv) == *" $(values new/W.csv)" ]]
+fails 2 "no such column 'lot'" "$dnmf" transform samples.csv --model lots -o refused
+fails 2 "4 groups for the 2 rows" "$dnmf" fit lot7.csv -k 1 --groups lots.txt -o refused
+
 echo "a model of any format replays its steps on new rows, whose columns it finds by name"
 fit=(fit -q samples.csv -k 2 --prepare "min-rows=2,total=12,scale" --normalize --tolerance 1e-9)
 "$dnmf" "${fit[@]}" --format csv -o expected

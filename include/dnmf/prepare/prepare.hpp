@@ -156,6 +156,7 @@ std::vector<PrepareStep> replay(MatrixView<T>& view, std::vector<PrepareStep> st
   std::map<std::string_view, Index> places;
   for (Index g = 0; g < std::ssize(known); ++g) places[known[g]] = g;
   std::vector<Index> earlier;
+  earlier.reserve(how.groups.names.size());
   for (const std::string& name : how.groups.names) {
     earlier.push_back(places.try_emplace(name, -1).first->second);
   }

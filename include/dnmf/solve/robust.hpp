@@ -74,7 +74,8 @@ class RobustFit {
       history.push_back({iterations_, now.loss, clock_.seconds()});
       // Wild entries may make up most of the loss, so a change is set against the rest.
       const double slack = job_.stop.tolerance * fit.iterations * now.clipped_loss;
-      if (round > 0 && job_.stop.tolerance > 0 && std::abs(before.loss - now.loss) <= slack) {
+      if (round > 0 && job_.stop.tolerance > 0 && !rows_move_ &&
+          std::abs(before.loss - now.loss) <= slack) {
         reason = StopReason::converged;
       }
       if (reason == StopReason::converged || iterations_ >= job_.stop.iterations) break;
@@ -89,11 +90,16 @@ class RobustFit {
  private:
   /// Weights are renewed after so many iterations.
   static constexpr Index round_iterations = 5;
+  /// With one factor held, a round solves each row in at most so many, and counts as one.
+  static constexpr Index held_iterations = 20;
+  /// A row is then at rest once a round moves it by less than this many times the tolerance.
+  static constexpr double row_slack = 100;
   /// The scale is estimated in so many rounds. It then stays, or a fit with many unknowns would
   /// shrink it without end.
   static constexpr Index scaling_rounds = 8;
 
   const AnyCommunicator& comm() const { return matrix_.a.comm(); }
+  bool is_held() const { return job_.objective.fixed_components() == job_.rank(); }
 
   /// A robust fit that is stopped leaves an empty checkpoint, so this throws for any other.
   bool finds_checkpoint() const {
@@ -125,7 +131,7 @@ class RobustFit {
   Factorization<T> opening() {
     Job job = job_;
     job.normalize = job.measures = false;
-    if (job.objective.fixed_components() == job.rank()) return solved(matrix_, job);
+    if (is_held()) return solved(matrix_, job);
     // An engine that an earlier fit has left would keep memory that this one's plan counts on.
     matrix_.exchange_engine({});
     PreparedMatrix<T> milder{without_spikes(matrix_.a), matrix_.batcher};
@@ -145,19 +151,44 @@ class RobustFit {
   }
 
   Factorization<T> next_round(const PreparedMatrix<T>& reweighted, const Factorization<T>& last) {
-    Job job = going_on_from(last, std::min(round_iterations, job_.stop.iterations - iterations_));
+    const Index left = job_.stop.iterations - iterations_;
+    Job job = going_on_from(last, is_held() ? held_iterations : std::min(round_iterations, left));
     job.objective.known.weighted = true;
-    job.stop.tolerance = 0;
+    if (!is_held()) job.stop.tolerance = 0;
     job.normalize = job.measures = false;
     if (job_.progress) {
       job.progress = [&](const Progress& now) {
-        return job_.progress(
-            {.iteration = iterations_ + now.iteration, .seconds = clock_.seconds()});
+        return job_.progress({.iteration = iterations_ + (is_held() ? 0 : now.iteration),
+                              .seconds = clock_.seconds()});
       };
     }
     Factorization<T> fit = solved(reweighted, job);
-    iterations_ += std::max<Index>(fit.iterations, 1);
+    fit.iterations = is_held() ? 1 : std::max<Index>(fit.iterations, 1);
+    iterations_ += fit.iterations;
+    rows_move_ = is_held() && has_moving_row(last, fit);
     return fit;
+  }
+
+  /// With one factor held, a row whose loss is nearly flat may have far to go when the sum of all
+  /// has stopped falling.
+  bool has_moving_row(const Factorization<T>& last, const Factorization<T>& fit) const {
+    const Axis free = job_.objective.fixed.cols == job_.rank() ? Axis::rows : Axis::cols;
+    const DenseBlock<T> before = tall_factor(last, free);
+    const double least =
+        std::max<double>(row_slack * job_.stop.tolerance, 64 * std::numeric_limits<T>::epsilon());
+    bool moves = false;
+    for_each_part(tall_factor(fit, free), [&](DenseView<T> x, Range rows) {
+      for (Index i = 0; i < x.rows; ++i) {
+        double step = 0, size = 0;
+        for (Index c = 0; c < x.cols; ++c) {
+          step += std::abs(x(i, c) - before.view()(rows.begin + i, c));
+          size += x(i, c);
+        }
+        moves = moves || step > least * size;
+      }
+      before.storage().evict();
+    });
+    return max_of<Index>(comm(), moves ? 1 : 0) > 0;
   }
 
   /// The same factors, with the figures that they have under the caller's own weights.
@@ -176,6 +207,7 @@ class RobustFit {
   Stopwatch clock_;
   Index iterations_ = 0;
   Index bytes_read_ = 0;
+  bool rows_move_ = false;
 };
 
 }  // namespace detail

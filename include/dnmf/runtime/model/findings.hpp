@@ -10,8 +10,10 @@
 namespace dnmf::detail {
 
 /// A component follows the groups if they account for more than this share of the variance of its
-/// usage.
+/// usage. Chance alone gives about one over a group's mean number of rows, so there must be so
+/// many.
 inline constexpr double following_share = 0.5;
+inline constexpr Index fewest_rows_to_follow = 10;
 
 /// A component's usage in a row is its share of that row's sum in W·H. Empty rows have none.
 class GroupUsage {
@@ -85,7 +87,9 @@ inline void record_groups(ModelState& model, const RowGroups& groups) {
       const std::string& top = groups.names[std::ranges::max_element(means) - means.begin()];
       record["usage"].push_back(means);
       record["explained"].push_back(explained);
-      record["follows"].push_back(explained > following_share ? Json(top) : Json());
+      const bool follows =
+          explained > following_share && factors.w.rows() >= fewest_rows_to_follow * groups.count();
+      record["follows"].push_back(follows ? Json(top) : Json());
     }
   });
 }

@@ -216,6 +216,7 @@ Model carry_out_as(DatasetState& data, const FitTask& task) {
   }
   trace.reset();
 
+  if (settings.flag("errors")) loaded.matrix = solver.matrix();
   Model model = fitted_model(data, task, loaded, fit, seconds);
   solver.describe(model.state());
   if (model.stopped()) {
