@@ -175,6 +175,9 @@ TEST_CASE("A bootstrap is the same in any layout, and refuses another matrix") {
   }
   CHECK_THROWS_WITH(model.bootstrap({everyone(), Mixtures{90, 1}.a.view()}),
                     Contains("was fitted to"));
+  const Dataset weighted{
+      everyone(), mixtures.a.view(), {{"weights", LabelledMatrix{mixtures.a.view()}}}};
+  CHECK_THROWS_WITH(model.bootstrap(weighted), Contains("without `weights`"));
   CHECK_THROWS_WITH(model.extra<double>("H_low"), Contains("bootstrap"));
 }
 

@@ -15,7 +15,7 @@ from ._job import Job, label_source, spelt_labels
 from ._keywords import Keywords, is_path
 from ._library import decode, engine
 from ._predictions import Lines, excluded_columns, is_single
-from ._processes import Group, group_of
+from ._processes import Group, group_of, together
 
 _TRANSFORM = Keywords("transform")
 _BOOTSTRAP = Keywords("bootstrap")
@@ -163,7 +163,7 @@ class Model:
     def bootstrap(self, x: Matrix, *, verbose: bool = False, **settings: Any) -> "Model":
         """Gives this model with 95% intervals: `w_low`, `w_high`, `h_low` and `h_high`.
 
-        `x` is the matrix that it was fitted to, with the same mask, weights or uncertainties.
+        `x` is the matrix that it was fitted to, with the same input options, such as a mask.
         `run["mapped"]` has the share of the draws in which each component came back.
         """
         given = inheriting_groups(_BOOTSTRAP.given("bootstrap", settings), self.run)
@@ -202,7 +202,10 @@ class Model:
             raise ValueError("recommend takes one row")
         place = int(self._lines[_ROWS].find(row)[0])
         zeros = "yes" in map(self._handle.setting, ("observed_only", "missing"))
-        known = [] if exclude is None else excluded_columns(exclude, place, *self._lines, zeros)
+        with together(self._group):
+            known = [] if exclude is None else excluded_columns(exclude, place, *self._lines, zeros)
+        if self._group:  # Only one process may have that row.
+            known = np.concatenate(self._group.everyones(known))
         best = self._handle.recommend(place, count, np.array(known, np.int64))
         labels = self._column_index[[column for column, _ in best]]
         return pd.Series([score for _, score in best], labels, float, "score")

@@ -135,7 +135,8 @@ class Bootstrap {
                             const ByAxis<GivenFactor>& start, double share) const {
     Job job = job_;
     job.runs = {RunSpec{.rank = start.rows.shape().cols, .given = start}};
-    job.objective = job.objective.sampled(axis_, share);
+    // A term that needs a reference sizes itself for the matrix that it is given.
+    if (!job.objective.needs_reference()) job.objective = job.objective.sampled(axis_, share);
     return std::move(open(matrix, job)->finish().front());
   }
 

@@ -68,8 +68,8 @@ class ComponentSpread {
 
   /// For each component, the share of the draws in which it came back.
   std::vector<double> mapped() const {
-    std::vector<double> shares;
-    for (const Index count : returns_) shares.push_back(1.0 * count / draws_);
+    std::vector<double> shares(k_);
+    for (Index c = 0; c < k_; ++c) shares[c] = 1.0 * returns_[c] / draws_;
     return shares;
   }
 
@@ -80,8 +80,8 @@ class ComponentSpread {
   void add(const Tall<T>& draw) {
     const CrossSums<T> cross{refit_, draw}, own{draw, draw};
     const std::vector<Index> partners = match(cross, own);
-    std::vector<double> scales;
-    for (Index c = 0; c < k_; ++c) scales.push_back(scale_of(c, own, partners[c]));
+    std::vector<double> scales(k_);
+    for (Index c = 0; c < k_; ++c) scales[c] = scale_of(c, own, partners[c]);
     const auto add_line = [&](Index line) {
       for (Index c = 0; c < k_; ++c) {
         const double value = std::lerp(refit_scales_[c] * refit_(line, c),

@@ -4,6 +4,7 @@
 #include <dnmf/core/random.hpp>
 #include <dnmf/prepare/picks.hpp>
 
+#include <iterator>
 #include <vector>
 
 namespace dnmf::detail {
@@ -27,12 +28,7 @@ class Draws {
   /// The samples that any of some draws takes.
   Picks samples_of(Range draws, const ViewLimits& limits) const {
     std::vector<Index> blocks;
-    for (Index draw = draws.begin; draw < draws.end; ++draw) {
-      const std::vector<Index> more = blocks_of(draw);
-      const Index before = std::ssize(blocks);
-      blocks.insert(blocks.end(), more.begin(), more.end());
-      merge_after(before, blocks);
-    }
+    for (Index draw = draws.begin; draw < draws.end; ++draw) add_to(blocks, blocks_of(draw));
     const Index size =
         std::ssize(blocks) * block_ - std::max<Index>((blocks.back() + 1) * block_ - samples_, 0);
     return {size, samples_, limits,
@@ -43,10 +39,11 @@ class Draws {
   /// A draw of fewer long blocks would be too unlike the whole.
   static constexpr Index fewest_blocks = 50;
 
-  /// Makes one rising list, with no repeats, of two that rise.
-  static void merge_after(Index first, std::vector<Index>& list) {
-    std::inplace_merge(list.begin(), list.begin() + first, list.end());
-    list.erase(std::unique(list.begin(), list.end()), list.end());
+  /// Both lists rise, with no repeats.
+  static void add_to(std::vector<Index>& list, const std::vector<Index>& more) {
+    std::vector<Index> both;
+    std::ranges::set_union(list, more, std::back_inserter(both));
+    list = std::move(both);
   }
 
   std::vector<Index> blocks_of(Index draw) const {
@@ -54,10 +51,11 @@ class Draws {
     const Random random{seed_, Purpose::sample, -1 - draw};
     std::vector<Index> blocks;
     for (Index tries = 0; std::ssize(blocks) < taken_;) {
-      const Index before = std::ssize(blocks);
-      while (std::ssize(blocks) < taken_) blocks.push_back(random.below(blocks_, tries++));
-      std::sort(blocks.begin() + before, blocks.end());
-      merge_after(before, blocks);
+      std::vector<Index> more(taken_ - std::ssize(blocks));
+      for (Index& block : more) block = random.below(blocks_, tries++);
+      std::ranges::sort(more);
+      more.erase(std::unique(more.begin(), more.end()), more.end());
+      add_to(blocks, more);
     }
     return blocks;
   }

@@ -162,7 +162,8 @@ inline std::vector<SampleEntry> thinned_positions(const Tall<double>& components
       if (x > 0) share += (x / sums[c] + x * x / squares[c]) / k;
     }
     const double chance = std::min(wanted * share / 3, 1.0);
-    if ((due += chance) < 1) return;
+    due += chance;
+    if (due < 1) return;
     due -= 1;
     kept.push_back({.position = j, .count = 1 / chance});
   });
@@ -191,7 +192,7 @@ Ends<T> normal_ends(const Observations<T>& data, Catalogue<T>& learnt, const Tal
       const Index c = fit.candidates[n];
       double variance = variances[n] * fit.widening() * fit.widening();
       for (Index d = 0; d < k; ++d) {
-        variance += z[d] * SubsetSearch::dot(&mixing[(c * k + d) * k], z.data(), k);
+        if (z[d] > 0) variance += z[d] * SubsetSearch::dot(&mixing[(c * k + d) * k], z.data(), k);
       }
       const double reach = interval_deviations * std::sqrt(std::max(variance, 0.0));
       ends[c] = std::max(z[c] - reach, 0.0);

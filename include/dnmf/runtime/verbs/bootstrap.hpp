@@ -53,8 +53,10 @@ inline Settings as_fitted(Settings settings, const ModelState& model) {
     }
   }
   for (const char* name : {"mask", "weights", "uncertainties"}) {
-    if (!model.record.value("input", Json::object()).contains(name) || settings.has(name)) continue;
-    refuse("the model was fitted with ", option(name), ", so its bootstrap needs the same");
+    const bool had = model.record.value("input", Json::object()).contains(name);
+    if (had == settings.has(name) || !model.record.contains("input")) continue;
+    refuse("the model was fitted ", had ? "with " : "without ", option(name),
+           ", so its bootstrap must be too");
   }
   return settings.set("model", model.folder.string());
 }
@@ -166,8 +168,8 @@ class BootstrapCall {
 
   /// The draws of a robust model are fitted robustly, at the model's scale.
   OpenJob<T> bound(const std::shared_ptr<const AnyBackend>& backend) const {
-    const auto open = [backend, method = method_of(settings_)](const PreparedMatrix<T>& matrix,
-                                                               const Job& job) {
+    auto open = [backend, method = method_of(settings_)](const PreparedMatrix<T>& matrix,
+                                                         const Job& job) {
       return backend->open<T>(matrix, method, job);
     };
     Robust robust{.limit = settings_.real("robust")};
