@@ -15,8 +15,9 @@ from ._keywords import LABELS, as_one_path, is_matrix, is_path, spell
 from ._library import CUDA_MODULE, encode, engine, has_lost_threads
 from ._messages import Reporter
 from ._processes import Group, together
-from ._sources import is_instance
+from ._sources import is_instance, is_narrow
 from ._triplets import from_triplets
+from ._zarr import is_zarr_store, opened_store
 
 _BESIDE = ("mask", "weights", "uncertainties")  # These have the shape of the input.
 _OWN_TO_A_PROCESS = {"scratch", "threads"}
@@ -53,7 +54,9 @@ class Job:
         self._labels: dict[str, Any] = {}
         with together(group):
             for name, value in settings.items():
-                if name in _BESIDE and is_path(as_one_path(value)):
+                if name in _BESIDE and is_zarr_store(value):
+                    self._matrices[name] = opened_store(value)
+                elif name in _BESIDE and is_path(as_one_path(value)):
                     self._values[name] = spell(name, as_one_path(value))
                 elif is_matrix(name, value):
                     self._matrices[name] = value
@@ -95,6 +98,10 @@ class Job:
         x = as_one_path(x)
         self._agree("kinds of input", "a path" if is_path(x) else "a matrix")
         shares_rows = self.group is not None and not is_path(x)
+        with together(self.group):
+            if is_store := is_zarr_store(x):
+                x = opened_store(x, self._values.pop("variable", None))
+        self._agree("kinds of path", "a Zarr store" if is_store else "a file")
         precision = self._values.get("precision", encode(whole_numbers_as))
         self._is_double = precision.lower() == b"float64"
         asked = self.settings()
@@ -126,6 +133,8 @@ class Job:
             matrix, self.indices, self.row_keys = self._open(given, "the matrix", shares_rows)
             own_rows = given.rows
             self._is_double = self._is_double or given.type == "float64"
+            if self._is_double and given.kind == "sparse" and is_narrow(given.entries.dtype):
+                self._values.setdefault("precision", b"float64")
             if given.kind == "GPU" and computes:
                 self._values.setdefault("device", b"cuda")
         for name, value in sorted(self._matrices.items()):
@@ -202,12 +211,15 @@ class Job:
         is_float = given.type in ("float32", "float64", ">f4", ">f8")
         is_double = x.dtype.itemsize == 8 if is_float and given.kind != "GPU" else self._is_double
         if given.kind == "streamed":
+            x.scratch = self._values.get("scratch", b"")
             return engine.streamed(self.context, is_shared, x, is_double)
         if given.kind != "sparse":
             return engine.dense(self.context, is_shared, x)
         offsets = np.ascontiguousarray(x.indptr, np.int64)
         indices = np.ascontiguousarray(x.indices, np.int32 if x.indices.itemsize <= 4 else np.int64)
-        values = np.ascontiguousarray(x.data, np.float64 if is_double else np.float32)
+        scalar = np.float64 if is_double else np.float32
+        stored = x.dtype.newbyteorder("=") if is_narrow(x.dtype) else scalar
+        values = np.ascontiguousarray(x.data, stored)
         by_columns = x.format == "csc"
         return engine.sparse(self.context, is_shared, x.shape, by_columns, offsets, indices, values)
 

@@ -283,7 +283,7 @@ DNMF_INLINE const std::vector<Setting>& all_settings() {
       {"noise", real, "0.05", generate, job,
        "Each entry is scaled by up to this share, up or down"},
       {"features", text, "random", generate, job,
-       "The columns of W in a dense matrix: mostly near zero, or bell curves with different means",
+       "The columns of W: mostly near zero, or bell curves with different means",
        {"random", "gaussian"}},
       {"factors", path, "", generate, job, "A folder for the true factors, W.npy and H.npy"},
       {"precision", text, "float32", generate, job, "Of the values", {"float32", "float64"}},
