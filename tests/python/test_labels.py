@@ -1,5 +1,7 @@
 """Whatever holds a matrix, its labels and its gaps reach the fit."""
 
+import pickle
+
 import anndata
 import dask.array as da
 import dnmf
@@ -161,3 +163,45 @@ def test_what_gives_slices_of_itself_is_refused():
 
     with pytest.raises(ValueError, match="Endless"):
         dnmf.fit(Endless(), 1)
+
+
+def test_groups_come_from_a_column_or_a_list(counts, tmp_path):
+    lots = np.array(["u", "v", "w", "v"] * 50)
+    expected = counts / pd.DataFrame(counts).groupby(lots).transform("std", ddof=0).replace(0, 1)
+    frame = pd.DataFrame(counts, [f"c{i}" for i in range(200)], [f"g{j}" for j in range(80)])
+    cells = anndata.AnnData(frame)
+    cells.obs["lot"] = pd.Categorical(lots)
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    for x, groups in [
+        (counts, lots),
+        (frame, cells.obs["lot"][::-1]),
+        (frame.assign(lot=lots), "lot"),
+        (cells, "lot"),
+        (tmp_path / "cells.h5ad", "lot"),
+        (tmp_path / "cells.h5ad", list(lots)),
+    ]:
+        dnmf.convert(x, tmp_path / "scaled.npy", prepare="scale", groups=groups)
+        assert np.allclose(np.load(tmp_path / "scaled.npy"), expected, rtol=1e-4)
+
+    model = pickle.loads(pickle.dumps(dnmf.fit(cells, 3, prepare="scale", groups="lot")))
+    assert model.run["groups"]["rows"] == [50, 100, 50]
+    parts = model.w * model.h.sum(axis=1)
+    usage = parts.div(parts.sum(axis=1), axis=0).groupby(lots).mean().T
+    assert np.allclose(model.run["groups"]["usage"], usage, atol=1e-5)
+    assert np.allclose(model.transform(cells[:7]), model.w[:7], atol=0.02 * model.w.max().max())
+    with pytest.raises(ValueError, match=r"row 2 .* no group"):
+        dnmf.fit(counts, 3, groups=[1, None, *[2] * 198])
+
+
+def test_a_frame_of_triplets_is_a_matrix_with_its_ids_as_labels():
+    frame = pd.DataFrame({"user": [196, 22, 196, 7], "item": ["tea", "jam", "jam", "oat"]})
+    rated = frame.assign(rating=[3, 1, 5, 0], when="today")
+    model = dnmf.fit(rated, 3, triplets=True)
+    assert (list(model.w.index), list(model.h.columns)) == ([7, 22, 196], ["jam", "oat", "tea"])
+    assert np.allclose(model.w @ model.h, [[0, 0, 0], [1, 0, 0], [5, 0, 3]], atol=0.05)
+    assert dnmf.info(frame, triplets=True)["sum"] == 4
+    twice = pd.concat([rated, rated[1:2]])
+    with pytest.warns(UserWarning, match="'22' and 'jam'"):
+        assert dnmf.info(twice, triplets=True)["sum"] == 10
+    with pytest.raises(ValueError, match="more than once"):
+        dnmf.fit(twice, 1, triplets=True, observed_only=True)
