@@ -2,6 +2,7 @@
 #include "cuda/fit.hpp"
 
 #include <dnmf/cuda/backend.cuh>
+#include <dnmf/select/select_rank.hpp>
 
 namespace test {
 
@@ -67,6 +68,10 @@ Factorization<T> fit(const AnyMatrix<T>& a, const Job& job,
     fitting->refit();
   }
   return fitting->finish()[0];
+}
+
+Index chosen_rank(const AnyMatrix<float>& a, const SelectOptions& options) {
+  return select_rank(Cuda{{.threads = 1}}, a, AutoRule{}, options).rank.value_or(0);
 }
 
 template Factorization<float> fit(const AnyMatrix<float>&, const Job&,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dnmf/cuda/options.hpp>
+#include <dnmf/select/options.hpp>
 #include <dnmf/solve/solver.hpp>
 
 #include "support/cases.hpp"
@@ -52,6 +53,9 @@ struct Job {
 template <dnmf::Scalar T>
 dnmf::Factorization<T> fit(const dnmf::AnyMatrix<T>& a, const Job& job,
                            const std::optional<dnmf::AnyMatrix<T>>& weights = {});
+
+/// Collective. The rank that the automatic solver finds on the GPU.
+Index chosen_rank(const dnmf::AnyMatrix<float>& a, const dnmf::SelectOptions& options);
 
 template <dnmf::Scalar T>
 dnmf::AnyMatrix<T> through(const dnmf::AnyCommunicator& comm, const dnmf::AnyMatrix<T>& a) {

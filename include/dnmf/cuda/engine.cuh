@@ -53,22 +53,22 @@ class CudaEngine {
       : tiles_(tiles),
         work_(as_stored(work, tiles)),
         plan_(with_workspace(tiles.plan)),
+        tf32_(options.tf32),
         queue_(work.resources.device, plan_.lanes),
         timer_(queue_, timeline),
         transfers_(queue_, sizes()),
         loader_(queue_, transfers_, timer_, tiles, sizes(), timeline.activity) {
-    Workload both = work_;
-    TileExtent largest = loader_.largest;
     if (TileReader<T>* const weights = tiles.weights()) {
-      const Workload stored = as_weights(work, *weights);
-      weights_loader_.emplace(queue_, transfers_, timer_, *weights, DeviceSizes{stored, plan_},
-                              timeline.activity);
-      both.sparse = both.sparse || stored.sparse;
-      largest.entries = std::max(largest.entries, weights_loader_->largest.entries);
+      weights_loader_.emplace(queue_, transfers_, timer_, *weights,
+                              DeviceSizes{as_weights(work, *weights), plan_}, timeline.activity);
     }
-    for (int lane = 0; lane < plan_.lanes; ++lane) {
-      lanes_.emplace_back(queue_, lane, DeviceSizes{both, plan_}, largest, options.tf32);
-    }
+    make_lanes();
+  }
+
+  /// Sizes its buffers for other runs on the same tiles, which stay where they are.
+  void adapt_to(const Workload& work) {
+    work_ = as_stored(work, tiles_);
+    make_lanes();
   }
 
   Array array(Shape shape) {
@@ -229,6 +229,19 @@ class CudaEngine {
     return plan;
   }
 
+  void make_lanes() {
+    Workload both = work_;
+    TileExtent largest = loader_.largest;
+    if (weights_loader_) {
+      both.sparse = both.sparse || tiles_.weights()->source().is_sparse();
+      largest.entries = std::max(largest.entries, weights_loader_->largest.entries);
+    }
+    lanes_.clear();
+    for (int lane = 0; lane < plan_.lanes; ++lane) {
+      lanes_.emplace_back(queue_, lane, DeviceSizes{both, plan_}, largest, tf32_);
+    }
+  }
+
   DeviceSizes sizes() const { return {work_, plan_}; }
   double* slots(int lane, Tally* tally) const { return tally ? tally->of(lanes_[lane]) : nullptr; }
 
@@ -241,6 +254,7 @@ class CudaEngine {
   TileReader<T>& tiles_;
   Workload work_;
   Plan plan_;
+  bool tf32_;
   StreamQueue queue_;
   EventTimer timer_;
   Transfers transfers_;

@@ -180,6 +180,16 @@ TEMPLATE_TEST_CASE("The host waits for one default iteration in five, and the st
   CHECK(std::ranges::is_sorted(found.history, {}, &LossPoint::seconds));
 }
 
+TEST_CASE("A whole search uploads a matrix that fits once") {
+  if (world().size() > 1) return;
+  simulated::reset({});
+  const auto a = distribute<float>(planted(40, 30, 2, 1), Storage::csr, row_grid());
+  SelectOptions options{.min_rank = 1, .max_rank = 3, .runs = 5, .iterations = 30};
+  options.spread = Spread::matrix;  // as it is for any large matrix
+  CHECK(chosen_rank(a, options) == 2);
+  CHECK(counters().launches_of("with_line_index") == 4);  // Each upload of a sparse tile has four.
+}
+
 TEST_CASE("A dense Newton step stores nothing for an entry, and calls no library") {
   const auto a = distribute<float>(planted(256, 512, 3, 1), Storage::row_major, row_grid());
   const auto after = [&](Index iterations) {

@@ -32,7 +32,9 @@ struct Registry {
     for (const auto& [address, kernel] : kernels) {
       if (kernel.decoded) missed.erase(kernel.name);
     }
-    for (const auto name : missed) std::fprintf(stderr, "never launched: %s\n", name.data());
+    for (const auto name : missed) {
+      std::fprintf(stderr, "never launched: %s\n", std::string{name}.c_str());
+    }
     std::fprintf(stderr, "%zu of %zu kernels were run\n", all.size() - missed.size(), all.size());
     if (!missed.empty()) std::_Exit(1);
   }
