@@ -3,6 +3,8 @@
 #include <dnmf/solve/starts.hpp>
 
 namespace dnmf::detail {
+template std::vector<double> singular_values(const AnyMatrix<float>&, const DataStart&);
+template std::vector<double> singular_values(const AnyMatrix<double>&, const DataStart&);
 template FactorPair<float> nndsvd_start(const AnyMatrix<float>&, const DataStart&, bool);
 template FactorPair<double> nndsvd_start(const AnyMatrix<double>&, const DataStart&, bool);
 template FactorPair<float> kmeans_start(const AnyMatrix<float>&, const DataStart&);

@@ -1,6 +1,7 @@
 // What the W of several runs have in common: one-to-one clusters, their medians and silhouettes.
 #pragma once
 
+#include <dnmf/core/small_inverse.hpp>
 #include <dnmf/linalg/blas.hpp>
 #include <dnmf/select/factors.hpp>
 #include <dnmf/select/statistics.hpp>
@@ -91,11 +92,55 @@ class RunClusters {
   /// The interquartile range of the same or, given the runs' Hᵀ, of its columns scaled to match.
   DenseBlock<T> spread(Axis axis, const FactorShare& share,
                        const std::vector<DenseBlock<T>>& factors) const {
-    ByRun weights = to_common_length();
-    for (std::size_t r = 0; axis == Axis::cols && r < weights.size(); ++r) {
-      for (double& weight : weights[r]) weight = reciprocal(weight);
+    return combined(share, factors, to_common_scale(axis), interquartile_range);
+  }
+
+  /// For the factor of which the runs have only a sketch: each cluster's members, a row each, as
+  /// the mixtures of the columns of `basis` that come nearest to them.
+  std::vector<DenseBlock<T>> mixtures(Axis axis, const FactorShare& share,
+                                      const std::vector<DenseBlock<T>>& factors,
+                                      const DenseBlock<T>& basis) const {
+    const std::vector<double> lengths = share.lengths(basis), gram = share.products(basis, basis);
+    const auto unit = [&](Index j) { return reciprocal(lengths[j]); };
+    const SmallInverse inverse{
+        k_, [&](Index j, Index l) { return gram[j * k_ + l] * unit(j) * unit(l); }, 1e-6};
+    const ByRun weights = to_common_scale(axis);
+    ByRun products;
+    for (const DenseBlock<T>& factor : factors) products.push_back(share.products(factor, basis));
+    std::vector<DenseBlock<T>> all;
+    for (const Cluster& cluster : clusters_) {
+      const auto to = all.emplace_back(Shape{std::ssize(cluster), k_}).mutable_view();
+      for_each_entry(to, [&](Index r, Index j, T) {
+        const auto [run, column] = cluster[r];
+        double sum = 0;
+        for (Index l = 0; l < k_; ++l)
+          sum += inverse(j, l) * unit(l) * products[run][column * k_ + l];
+        to(r, j) = static_cast<T>(sum * unit(j) * weights[run][column]);
+      });
     }
-    return combined(share, factors, weights, interquartile_range);
+    return all;
+  }
+
+  /// The interquartile range of those mixtures of a whole factor's columns. It is not collective.
+  static void spread_of_mixtures(std::span<const DenseBlock<T>> mixtures,
+                                 const DenseBlock<T>& factor, int threads,
+                                 const DenseBlock<T>& result) {
+    for_each_part(result, [&](DenseView<T> to, Range where) {
+      share_out(threads, to.rows, [&](int, Range part) {
+        std::vector<T> room, columns;
+        for_each_piece(part, longest_strip, [&](Range strip) {
+          columns.resize(to.cols * strip.size());
+          const DenseView<T> x{columns.data(), to.cols, strip.size()};
+          copy(factor.view().slice_rows(strip.shifted(where.begin)).transposed(), x);
+          for (Index c = 0; c < to.cols; ++c) {
+            const DenseView<T> members = mixed(mixtures[c].view(), x, room);
+            interquartile_range(members);
+            for (Index i = 0; i < x.cols; ++i) to(strip.begin + i, c) = members(0, i);
+          }
+        });
+      });
+      factor.storage().evict();
+    });
   }
 
  private:
@@ -108,6 +153,21 @@ class RunClusters {
 
   /// This bounds what is gathered at a time, however many runs there are.
   static constexpr Index entries_at_once = 256_KiB;
+
+  static constexpr Index longest_strip = 256;
+
+  /// max(mixtures·x, 0), in `room`.
+  static DenseView<T> mixed(DenseView<const T> mixtures, DenseView<T> x, std::vector<T>& room) {
+    room.assign(mixtures.rows * x.cols, 0);
+    const DenseView<T> members{room.data(), mixtures.rows, x.cols};
+    for_each_entry(mixtures, [&](Index r, Index j, T share) {
+      T *const to = members.row(r), *const from = x.row(j);
+      DNMF_VECTORIZE()
+      for (Index i = 0; i < x.cols; ++i) to[i] += share * from[i];
+    });
+    for (T& value : room) value = value > 0 ? value : 0;
+    return members;
+  }
 
   // Each of these combines the entries of each column of `members` into its first.
   static void total(DenseView<T> members) {
@@ -140,25 +200,36 @@ class RunClusters {
     return weights;
   }
 
+  /// What scales the runs' W in that way, or their H to match.
+  ByRun to_common_scale(Axis axis) const {
+    ByRun weights = to_common_length();
+    for (std::size_t r = 0; axis == Axis::cols && r < weights.size(); ++r) {
+      for (double& weight : weights[r]) weight = reciprocal(weight);
+    }
+    return weights;
+  }
+
   /// Calls use(c, members, where) for each of some clusters and each strip of the factors. Row r of
   /// `members` is the part `where` of the cluster's member r, times its weight.
   static void for_each_strip(std::span<const Cluster> clusters,
                              const std::vector<DenseBlock<T>>& factors, const ByRun& weights,
-                             FunctionRef<void(Index, DenseView<T>, Range)> use) {
-    const Index strip_rows = std::min<Index>(entries_at_once / std::ssize(factors), 256);
-    std::vector<T> room(factors.size() * strip_rows);
-    for_each_piece({0, factors[0].shape().rows}, strip_rows, [&](Range where) {
-      for (Index c = 0; c < std::ssize(clusters); ++c) {
-        const DenseView<T> members{room.data(), std::ssize(clusters[c]), where.size()};
-        for (Index r = 0; const auto [run, column] : clusters[c]) {
-          const auto from = factors[run].view().slice_rows(where);
-          const double weight = weights[run][column];
-          for (Index i = 0; i < from.rows; ++i) members(r, i) = from(i, column) * weight;
-          ++r;
+                             int threads, FunctionRef<void(Index, DenseView<T>, Range)> use) {
+    const Index strip_rows = std::min(entries_at_once / std::ssize(factors), longest_strip);
+    share_out(threads, factors[0].shape().rows, [&](int, Range part) {
+      std::vector<T> room(factors.size() * strip_rows);
+      for_each_piece(part, strip_rows, [&](Range where) {
+        for (Index c = 0; c < std::ssize(clusters); ++c) {
+          const DenseView<T> members{room.data(), std::ssize(clusters[c]), where.size()};
+          for (Index r = 0; const auto [run, column] : clusters[c]) {
+            const auto from = factors[run].view().slice_rows(where);
+            const double weight = weights[run][column];
+            for (Index i = 0; i < from.rows; ++i) members(r, i) = from(i, column) * weight;
+            ++r;
+          }
+          use(c, members, where);
         }
-        use(c, members, where);
-      }
-      for (const DenseBlock<T>& factor : factors) factor.storage().evict();
+        for (const DenseBlock<T>& factor : factors) factor.storage().evict();
+      });
     });
   }
 
@@ -166,19 +237,21 @@ class RunClusters {
   DenseBlock<T> combined(const FactorShare& share, const std::vector<DenseBlock<T>>& factors,
                          const ByRun& weights, void (&combine)(DenseView<T>)) const {
     DenseBlock<T> result = together(share.comm, [&] { return share.zeros<T>(k_); });
-    for_each_strip(clusters_, factors, weights, [&](Index c, DenseView<T> members, Range where) {
-      combine(members);
-      const DenseView<T> to = result.mutable_view().slice_rows(where);
-      for (Index i = 0; i < to.rows; ++i) to(i, c) = members(0, i);
-      if (c + 1 == k_) result.storage().evict();
-    });
+    const int threads = share.scratch ? 1 : share.free_threads();
+    for_each_strip(clusters_, factors, weights, threads,
+                   [&](Index c, DenseView<T> members, Range where) {
+                     combine(members);
+                     const DenseView<T> to = result.mutable_view().slice_rows(where);
+                     for (Index i = 0; i < to.rows; ++i) to(i, c) = members(0, i);
+                     if (c + 1 == k_) result.storage().evict();
+                   });
     return result;
   }
 
   /// Between some of a cluster's members and all of them.
   std::vector<double> cosines_within(const Cluster& cluster, Range some) const {
     const linalg::Owned<T> gram{some.size(), std::ssize(cluster)};
-    for_each_strip({&cluster, 1}, runs_, to_unit_, [&](Index, DenseView<T> members, Range) {
+    for_each_strip({&cluster, 1}, runs_, to_unit_, 1, [&](Index, DenseView<T> members, Range) {
       linalg::gemm<T>(gram, members.slice_rows(some), members.transposed());
     });
     return share_.added_up({gram.values().begin(), gram.values().end()});

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <dnmf/select/clusters.hpp>
+#include <dnmf/select/floor.hpp>
+#include <dnmf/select/refit.hpp>
 #include <dnmf/select/scheduler.hpp>
+#include <dnmf/select/sketch.hpp>
 #include <dnmf/solve/older_formats.hpp>
 
 namespace dnmf::detail {
@@ -42,7 +45,21 @@ inline void check_search(const SelectOptions& options, double beta, Shape shape)
   if (options.runs_at_once < 0) refuse("the number of runs at once can't be negative");
 }
 
-/// Many runs on one matrix. Every member is collective, but for the accessors.
+/// Adds the time from its birth to its death to a stage's.
+class StageTimer {
+ public:
+  StageTimer(Expense& expense, const std::string& stage) : seconds_(expense.seconds[stage]) {}
+  ~StageTimer() { seconds_ += clock_.seconds(); }
+  StageTimer(const StageTimer&) = delete;
+  StageTimer& operator=(const StageTimer&) = delete;
+
+ private:
+  double& seconds_;
+  Stopwatch clock_;
+};
+
+/// Many runs on one matrix, or on a sketch of it. Every member is collective, but for the
+/// accessors.
 template <Scalar T>
 class Ensemble {
  public:
@@ -53,53 +70,38 @@ class Ensemble {
         progress_(settings.search.progress),
         matrix_(matrix),
         solver_(solver) {
+    for (const char* stage : {"sampling", "runs", "clustering", "holdout", "finishing"}) {
+      expense.seconds[stage] = 0;
+    }
+    check();
+    take_sketch();
     SelectOptions& search = settings.search;
-    const AnyMatrix<T>& a = matrix.a;
-    Objective& objective = settings.job.objective;
-    objective.known.weighted = matrix.weights.has_value();
-    together(a.comm(), [&] {
-      check_search(search, objective.beta, a.shape());
-      Job each = settings.job;
-      each.checkpoints = search.checkpoints;
-      check_job(each, solver.rule);
-      check_given(search.fixed_w, Axis::rows, a.shape(), search.max_rank, objective.fixed.rows);
-      check_given(search.fixed_h, Axis::cols, a.shape(), search.max_rank, objective.fixed.cols);
-    });
-    const Scan scan{solver.resources.threads};
-    const bool is_sparse = workload_of(a).sparse;
-    const bool only_stored = objective.known.observed_only &= is_sparse;
-    const SurveyRules rules{search.missing, solver.rule.loss().allows_zeros(), !only_stored};
-    std::vector<Survey> parts;
-    matrix.totals(rules, [&] { return survey(a, scan, rules, parts); });
-    totals = matrix_totals(a, solver.rule.beta, search.max_rank + 1);
-    if (totals.entries == 0) {
-      refuse("every entry of the matrix is zero: there is nothing to factorise");
+    if (settings.can_hold_out) {
+      const auto affordable = static_cast<Index>(tuning::entries_of_close_runs / totals.nonzeros);
+      settings.most_runs = std::max(search.runs, std::min(affordable, tuning::most_close_runs));
     }
-    if (search.min_rank > totals.lines) {
-      refuse("the matrix has no rank above ", totals.lines,
-             ", since its other rows or columns are empty, so ", search.min_rank, " is too high");
-    }
-    search.max_rank = std::min(search.max_rank, totals.lines);
-    settings.can_hold_out = search.criterion == Criterion::witnesses &&
-                            !(is_sparse && !only_stored && solver.rule.loss().can_leave_out());
-    if (!search.checkpoints.folder.empty()) {
-      const std::uint64_t input = fingerprint(a, scan, only_stored);
-      const bool may_be_old = only_stored && search.missing && search.checkpoints.resume;
-      records = {a.comm(), search.checkpoints, input, settings_checksum(),
-                 may_be_old ? older::fingerprint_with_nan(input, a) : input};
-    }
-    scheduler_.emplace(matrix, solver, settings, records, progress_);
+    scheduler_.emplace(fitted(), solver, settings, records, progress_);
+    shares_ = shares_of(matrix.a, scheduler_->shares().rows.scratch);
     if (!scheduler_->deals()) return;
     search.fixed_w = copied_to_all(search.fixed_w, Axis::rows);
     search.fixed_h = copied_to_all(search.fixed_h, Axis::cols);
   }
 
   RunSettings<T> settings;
-  MatrixTotals totals;
+  Survey totals;               ///< of what the runs fit
+  Index highest_possible = 0;  ///< rank, or one more than the highest to try
   Records<T> records;
+  Expense expense;
 
   Scheduler<T>& scheduler() { return *scheduler_; }
   const AnyCommunicator& comm() const { return matrix_.a.comm(); }
+  /// What the runs fit: the sketch or, without one, the caller's matrix.
+  const PreparedMatrix<T>& fitted() const { return sketch_ ? *sketch_ : matrix_; }
+  /// The axis of which the runs have only some lines.
+  std::optional<Axis> sketched_axis() const {
+    if (expense.sampled_lines == 0) return std::nullopt;
+    return Strategy::long_axis(matrix_.a.shape());
+  }
 
   /// Counts runs that were found saved as a finished rank.
   void add_resumed(Index runs) { progress_.resumed += comm().rank() == 0 ? runs : 0; }
@@ -116,49 +118,126 @@ class Ensemble {
     return {scheduler_->shares().rows, factors, sizes, fixed_components(settings.search)};
   }
 
+  /// Where the singular values of what the runs fit drop to a floor. They tell nothing of a matrix
+  /// with gaps or weights, or of how many components there are beyond some fixed ones.
+  std::optional<Floor> floor() const {
+    const Objective& objective = settings.job.objective;
+    const bool is_in_range = rescaling<T>(totals.largest, 2) == 1;
+    if (!objective.known.is_plain() || objective.fixed_components() > 0 || !is_in_range) return {};
+    const AnyMatrix<T>& a = fitted().a;
+    const Plan plan = scheduler_->plan_of_one_run(workload_of(a));
+    const DataStart how{
+        .rank = std::min({settings.search.max_rank + tuning::floor_values, a.rows(), a.cols()}),
+        .threads = plan.threads,
+        .memory = std::clamp<Index>(plan.host_bytes / 4, 4_KiB, 8_MiB),
+        .budget = plan.host_bytes + plan.spare_bytes / 2,
+        .scratch = plan.scratch};
+    return floor_of(singular_values(a, how), totals.squares, settings.search.noise);
+  }
+
   /// Collective over the scheduler's matrix. The best H for a W of which this process has the
   /// scheduler's share.
   Factorization<T> refit_for_runs(const OpenJob<T>& open, const DenseBlock<T>& w) const {
-    return h_for(open, scheduler_->matrix(), w);
+    return h_for(refitter(open, scheduler_->matrix()), w);
   }
 
-  /// The same, laid out like the caller's matrix, with the history of a run. W is then solved for
-  /// that H, so that it is what `transform` gives the same rows.
-  Factorization<T> result(const DenseBlock<T>& w, const std::vector<LossPoint>& history,
-                          bool converged) const {
-    Factorization<T> fit = h_for(solver_.open, matrix_, w);
-    if (settings.job.objective.fixed.rows < w.shape().cols) {
-      fit = solved(solver_.open, matrix_, Axis::cols, {fit.w, fit.h});
-    }
+  /// The same, laid out like what the runs fit. With `converges`, both factors then go on to the
+  /// nearest minimum.
+  Factorization<T> draft(const DenseBlock<T>& w, bool converges = false) const {
+    const Refitter<T> on_fitted = refitter(solver_.open, fitted());
+    return converges ? on_fitted.converged(h_for(on_fitted, w)) : h_for(on_fitted, w);
+  }
+
+  /// Turns a draft into a fit of the caller's matrix, with the history of a run. That may need all
+  /// of the memory, so it ends the runs: the scheduler and the sketch are gone after it.
+  Factorization<T> result(Factorization<T> fit, const std::vector<LossPoint>& history,
+                          bool converged) {
+    scheduler_.reset();
+    sketch_.reset();
+    const Refitter<T> on_whole = refitter(solver_.open, matrix_);
+    if (sketched_axis()) fit = on_whole.from_sketch(fit);
+    fit = on_whole.with_best_w(std::move(fit));
     fit.history = history;
     fit.iterations = history.back().iteration;
     fit.stop_reason = converged ? StopReason::converged : StopReason::iterations;
     return fit;
   }
 
- private:
-  Factorization<T> h_for(const OpenJob<T>& open, const PreparedMatrix<T>& matrix,
-                         const DenseBlock<T>& w) const {
-    const Index rank = w.shape().cols, first = scheduler_->shares().rows.rows.begin;
-    const auto read = [&](Block block, DenseView<double> to) {
-      copy(w.view().slice({block.rows.shifted(-first), block.cols}), to);
-      w.storage().evict();
-    };
-    return solved(open, matrix, Axis::rows,
-                  {{{matrix.a.rows(), rank}, read}, settings.search.fixed_h});
+  /// Room for something the size of a factor of the result.
+  DenseBlock<T> zeros_like(Axis axis, Index rank) const {
+    return together(comm(), [&] { return shares_[axis].template zeros<T>(rank); });
   }
 
-  /// A fit with all of one factor held.
-  Factorization<T> solved(const OpenJob<T>& open, const PreparedMatrix<T>& matrix, Axis held,
-                          const ByAxis<GivenFactor>& given) const {
+ private:
+  Refitter<T> refitter(const OpenJob<T>& open, const PreparedMatrix<T>& matrix) const {
+    return {open, matrix, settings.job, shares_.rows.scratch};
+  }
+
+  Factorization<T> h_for(const Refitter<T>& on, const DenseBlock<T>& w) const {
+    return on.h_for(w, scheduler_->shares().rows.rows.begin, settings.search.fixed_h);
+  }
+
+  Scan scan() const { return {solver_.resources.threads}; }
+
+  Survey surveyed(const PreparedMatrix<T>& matrix) const {
+    const Known& known = settings.job.objective.known;
+    const SurveyRules rules{known.missing, solver_.rule.loss().allows_zeros(),
+                            !known.observed_only};
+    std::vector<Survey> parts;
+    return matrix.totals(rules, [&] { return survey(matrix.a, scan(), rules, parts); });
+  }
+
+  /// Checks the options and the entries, and opens the records.
+  void check() {
+    const StageTimer timer{expense, "checking"};
+    SelectOptions& search = settings.search;
+    const AnyMatrix<T>& a = matrix_.a;
+    Objective& objective = settings.job.objective;
+    objective.known.weighted = matrix_.weights.has_value();
+    together(a.comm(), [&] {
+      check_search(search, objective.beta, a.shape());
+      Job each = settings.job;
+      each.checkpoints = search.checkpoints;
+      check_job(each, solver_.rule);
+      check_given(search.fixed_w, Axis::rows, a.shape(), search.max_rank, objective.fixed.rows);
+      check_given(search.fixed_h, Axis::cols, a.shape(), search.max_rank, objective.fixed.cols);
+    });
+    const bool is_sparse = workload_of(a).sparse;
+    const bool only_stored = objective.known.observed_only &= is_sparse;
+    totals = surveyed(matrix_);
+    if (totals.nonzeros == 0) {
+      refuse("every entry of the matrix is zero: there is nothing to factorise");
+    }
+    highest_possible = filled_lines(a, scan(), totals.nonzeros, search.max_rank + 1);
+    if (search.min_rank > highest_possible) {
+      refuse("the matrix has no rank above ", highest_possible,
+             ", since its other rows or columns are empty, so ", search.min_rank, " is too high");
+    }
+    search.max_rank = std::min(search.max_rank, highest_possible);
+    settings.can_hold_out = search.criterion == Criterion::witnesses &&
+                            !(is_sparse && !only_stored && solver_.rule.loss().can_leave_out());
+    if (search.checkpoints.folder.empty()) return;
+    const std::uint64_t input = fingerprint(a, scan(), only_stored);
+    const bool may_be_old = only_stored && search.missing && search.checkpoints.resume;
+    records = {a.comm(), search.checkpoints, input, settings_checksum(),
+               may_be_old ? older::fingerprint_with_nan(input, a) : input};
+  }
+
+  /// A search that was begun on the whole matrix goes on there.
+  void take_sketch() {
+    const SelectOptions& search = settings.search;
+    const Objective& objective = settings.job.objective;
+    const double evidence =
+        objective.known.observed_only ? totals.stored - totals.missing : totals.nonzeros;
+    const Index stride = sketch_stride(matrix_.a.shape(), evidence, objective, search.max_rank);
+    if (stride == 1 || !may_sketch(search, settings.keeps_h) || records.has_whole_runs()) return;
+    const StageTimer timer{expense, "sampling"};
     Job job = settings.job;
-    job.runs = {{.rank = given.rows.shape().cols, .given = given}};
-    job.objective.fixed[held] = job.rank();
-    job.least_start = slight_lift;
-    job.stop.tolerance = Stop{}.tolerance;  // The problem is convex, so it needs no set length.
-    Factorization<T> fit = std::move(open(matrix, job)->finish().front());
-    together(matrix.a.comm(), [&] { set_aside(fit, scheduler_->shares()); });
-    return fit;
+    job.runs = {{.rank = search.max_rank, .given = {search.fixed_w, search.fixed_h}}};
+    sketch_ = Sketcher<T>{matrix_, solver_, job}.take(stride, records);
+    expense.sampled_lines = sketch_->a.shape().along(Strategy::long_axis(matrix_.a.shape()));
+    totals = surveyed(*sketch_);
+    settings.job.effort = Effort::on_sketch;
   }
 
   /// Calls visit(i, j, value) for the entries of a fixed factor that this process answers for.
@@ -224,7 +303,9 @@ class Ensemble {
   SearchProgress progress_;
   const PreparedMatrix<T>& matrix_;
   const BoundSolver<T>& solver_;
+  std::optional<PreparedMatrix<T>> sketch_;
   std::optional<Scheduler<T>> scheduler_;
+  FactorShares shares_;  ///< of the caller's matrix
 };
 
 }  // namespace dnmf::detail

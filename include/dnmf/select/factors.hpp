@@ -13,6 +13,10 @@ struct FactorShare {
   bool counts = true;  ///< false where another process answers for the same rows
   /// Where to keep a factor that the plan wouldn't hold in memory.
   std::optional<std::filesystem::path> scratch;
+  int threads = 1;
+
+  /// Work on a factor is shared out, unless each thread is busy with a rank of its own.
+  int free_threads() const { return omp_in_parallel() != 0 ? 1 : threads; }
 
   template <Scalar T>
   DenseBlock<T> zeros(Index rank) const {
@@ -39,16 +43,22 @@ struct FactorShare {
   template <Scalar T>
   std::vector<double> products(const DenseBlock<T>& x, const DenseBlock<T>& y) const {
     const Index width = y.shape().cols;
-    std::vector<double> all(x.shape().cols * width);
+    const Index size = x.shape().cols * width;
+    std::vector<double> all(free_threads() * size);
     for_each_part(x, [&](DenseView<T> part, Range where) {
-      for_each_entry(part, [&](Index i, Index j, double value) {
-        const T* across = y.view().row(where.begin + i);
-        double* sums = all.data() + j * width;
-        DNMF_VECTORIZE()
-        for (Index c = 0; c < width; ++c) sums[c] += value * across[c];
+      share_out(free_threads(), part.rows, [&](int thread, Range some) {
+        for_each_entry(part.slice_rows(some), [&](Index i, Index j, double value) {
+          if (value == 0) return;
+          const T* across = y.view().row(where.begin + some.begin + i);
+          double* sums = all.data() + thread * size + j * width;
+          DNMF_VECTORIZE()
+          for (Index c = 0; c < width; ++c) sums[c] += value * across[c];
+        });
       });
       y.storage().evict();
     });
+    for (Index e = size; e < std::ssize(all); ++e) all[e % size] += all[e];
+    all.resize(size);
     return added_up(std::move(all));
   }
 };

@@ -8,47 +8,50 @@
 
 namespace dnmf::detail {
 
-/// How much a matrix holds.
-struct MatrixTotals {
-  double entries = 0;  ///< above zero
-  double energy = 0;  ///< Σ aᵝ / 2: the loss of a fit that is off by a share s is about s² times it
-  /// The rows that are not empty, or the columns if those are fewer, but no more than was asked.
-  Index lines = 0;
-};
+/// About Σ aᵝ / 2. The loss of a fit that is off by a share s is about s² times it.
+inline double energy_of(const Survey& totals, double beta) {
+  if (beta >= 2) return std::pow(totals.squares / totals.nonzeros, beta / 2) * totals.nonzeros / 2;
+  return std::pow(totals.sum / totals.nonzeros, beta) * totals.nonzeros / 2;
+}
 
-/// Collective.
+/// Collective. The rows that are not empty, or the columns if those are fewer, but no more than
+/// `enough`. It reads A only if that has too few non-zeros to tell.
 template <Scalar T>
-MatrixTotals matrix_totals(const AnyMatrix<T>& a, double beta, Index enough_lines) {
-  std::array<double, 2> sums{};
-  ByAxis<std::set<Index>> used;
+Index filled_lines(const AnyMatrix<T>& a, Scan scan, double nonzeros, Index enough) {
+  if (nonzeros > (enough - 1.0) * std::max(a.rows(), a.cols())) return enough;
+  std::vector<ByAxis<std::set<Index>>> parts(scan.threads);
   together(a.comm(), [&] {
-    for_each_line<T>(a, {}, [&](int, const Line<T>& line) {
+    for_each_line<T>(a, scan, [&](int thread, const Line<T>& line) {
+      auto& [rows, cols] = parts[thread];
+      if (std::min(std::ssize(rows), std::ssize(cols)) >= enough) return;
       for (Index e = 0; e < line.size; ++e) {
-        const double value = line.values[e];
-        if (!(value > 0)) continue;
-        sums[0] += 1;
-        sums[1] += std::pow(value, beta) / 2;
-        if (std::ssize(used.rows) < enough_lines) used.rows.insert(line.place(e).first);
-        if (std::ssize(used.cols) < enough_lines) used.cols.insert(line.place(e).second);
+        if (!(line.values[e] > 0)) continue;
+        if (std::ssize(rows) < enough) rows.insert(line.place(e).first);
+        if (std::ssize(cols) < enough) cols.insert(line.place(e).second);
       }
     });
   });
-  sum_in_place(a.comm(), sums);
-  MatrixTotals totals{sums[0], sums[1], enough_lines};
+  Index lines = enough;
   for (const Axis axis : both_axes) {
-    if (max_of(a.comm(), std::ssize(used[axis])) >= enough_lines) continue;
+    std::set<Index> used;
+    for (auto& part : parts) used.merge(part[axis]);
+    if (max_of(a.comm(), std::ssize(used)) >= enough) continue;
     for (int process = 0; process < a.comm().size(); ++process) {
-      std::vector<Index> theirs(used[axis].begin(), used[axis].end());
+      std::vector<Index> theirs(used.begin(), used.end());
       broadcast(a.comm(), theirs, process);
-      used[axis].insert(theirs.begin(), theirs.end());
+      used.insert(theirs.begin(), theirs.end());
     }
-    totals.lines = std::min(totals.lines, std::ssize(used[axis]));
+    lines = std::min(lines, std::ssize(used));
   }
-  return totals;
+  return lines;
 }
 
 /// Sums over the rows and over the columns of a matrix. Line i goes to bin i modulo their number.
 using LineBins = ByAxis<std::vector<double>>;
+
+inline void add_to(std::vector<double>& sums, const std::vector<double>& more) {
+  std::ranges::transform(sums, more, sums.begin(), std::plus{});
+}
 
 struct SquaredErrors {
   LineBins errors;   ///< Σ (a − w·h)²
@@ -65,12 +68,14 @@ struct Gaps {
 /// Collective. Sums over the known entries that a hold-out hides, or all if it is not active.
 template <Scalar T>
 SquaredErrors squared_errors(const AnyMatrix<T>& a, const Factorization<T>& fit, Holdout holdout,
-                             Shape bins, const Gaps<T>& gaps = {}) {
+                             Shape bins, const Gaps<T>& gaps = {}, int threads = 1) {
   const Index k = fit.w.cols();
   const Block mine = a.block();
   const ByAxis<DenseBlock<T>> tall{tall_factor(fit, Axis::rows), tall_factor(fit, Axis::cols)};
   const LineBins zeros{std::vector<double>(bins.rows), std::vector<double>(bins.cols)};
-  SquaredErrors sums{zeros, zeros};
+  // Threads would share the source of the weights, or each need a long list of bins.
+  if (gaps.weights || bins.rows + bins.cols > 64_KiB) threads = 1;
+  std::vector<SquaredErrors> parts(threads, {zeros, zeros});
   ByAxis<std::vector<std::uint8_t>> groups;
 
   const bool stores_all = gaps.observed_only || gaps.weights;
@@ -88,15 +93,21 @@ SquaredErrors squared_errors(const AnyMatrix<T>& a, const Factorization<T>& fit,
     });
     for_each_part(tall[axis], [&](DenseView<T> x, Range where) {
       const Index first = mine.along(axis).begin + where.begin;
-      for_each_entry(x, [&](Index i, Index p, double value) {
-        const double* gram = &grams[(groups[axis][where.begin + i] * k + p) * k];
-        sums.errors[axis][(first + i) % bins.along(axis)] +=
-            value * std::inner_product(gram, gram + k, x.row(i), 0.0);
+      share_out(threads, x.rows, [&](int thread, Range part) {
+        for (Index i = part.begin; i < part.end; ++i) {
+          const double* gram = &grams[groups[axis][where.begin + i] * k * k];
+          double sum = 0;
+          for (Index p = 0; p < k; ++p, gram += k) {
+            if (x(i, p) > 0) sum += x(i, p) * std::inner_product(gram, gram + k, x.row(i), 0.0);
+          }
+          parts[thread].errors[axis][(first + i) % bins.along(axis)] += sum;
+        }
       });
     });
   };
   // Then they are put right at each stored entry.
-  const auto add_stored = [&](int, const Line<T>& line) {
+  const auto add_stored = [&](int thread, const Line<T>& line) {
+    SquaredErrors& sums = parts[thread];
     const Block strip = Block::oriented(line.axis, Range{line.number, line.number + 1},
                                         mine.along(other(line.axis)));
     const Batch<T> weights =
@@ -130,9 +141,14 @@ SquaredErrors squared_errors(const AnyMatrix<T>& a, const Factorization<T>& fit,
     for (const Axis axis : both_axes) {
       if (!stores_all) add_errors_of_zeros(axis);
     }
-    for_each_line<T>(a, {}, add_stored);
+    for_each_line<T>(a, {threads}, add_stored);
   });
+  SquaredErrors& sums = parts[0];
   for (const Axis axis : both_axes) {
+    for (const SquaredErrors& part : std::span{parts}.subspan(1)) {
+      add_to(sums.errors[axis], part.errors[axis]);
+      add_to(sums.squares[axis], part.squares[axis]);
+    }
     sum_in_place(a.comm(), sums.errors[axis]);
     sum_in_place(a.comm(), sums.squares[axis]);
     for (double& error : sums.errors[axis]) error = std::max(error, 0.0);
@@ -144,7 +160,7 @@ SquaredErrors squared_errors(const AnyMatrix<T>& a, const Factorization<T>& fit,
 template <Scalar T>
 std::vector<double> column_errors(const AnyMatrix<T>& a, const Factorization<T>& fit,
                                   const Gaps<T>& gaps) {
-  const SquaredErrors sums = squared_errors(a, fit, {}, {1, a.cols()}, gaps);
+  const SquaredErrors sums = squared_errors(a, fit, {}, {1, a.cols()}, gaps, fit.plan.threads);
   std::vector<double> errors(a.cols());
   for (Index j = 0; j < a.cols(); ++j) {
     errors[j] = std::sqrt(sums.errors.cols[j] * reciprocal(sums.squares.cols[j]));

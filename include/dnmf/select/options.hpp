@@ -3,6 +3,8 @@
 
 #include <dnmf/solve/options.hpp>
 
+#include <map>
+
 namespace dnmf {
 
 enum class Criterion {
@@ -34,7 +36,8 @@ struct SelectProgress {
 struct SelectOptions {
   Index min_rank = 1;
   Index max_rank = 0;
-  Index runs = 10;  ///< for each rank; one that is plainly unstable gets only half
+  /// For each rank. One that is plainly unstable gets only half, and a close one gets more.
+  Index runs = 10;
   Criterion criterion = Criterion::witnesses;
   double threshold = 0.6;  ///< the least stability of a stable rank
   Perturbation perturbation = Perturbation::uniform;
@@ -63,6 +66,8 @@ struct SelectOptions {
   Terms terms_w{};
   Terms terms_h{};
   StopCriterion stop{};
+  /// Whether the runs of a large matrix may fit a weighted sample of its long side.
+  bool samples = true;
 };
 
 namespace detail {
@@ -110,7 +115,14 @@ struct Outlier {
   Index component = 0;
 };
 
-/// All but the factors is the same on every process.
+/// What a search or a consensus took.
+struct Expense {
+  /// Of this process: checking, sampling, runs, clustering, holdout and finishing.
+  std::map<std::string, double> seconds{};
+  Index sampled_lines = 0;  ///< of the long side, that the runs fitted; 0 if they fitted all
+};
+
+/// All but the factors and the expense is the same on every process.
 template <Scalar T>
 struct Selection {
   std::optional<Index> rank;  ///< none if the data supports no rank of the range
@@ -126,10 +138,13 @@ struct Selection {
       candidates{};  ///< the ranks that the evidence leaves open, the chosen one first
   std::vector<Outlier> outliers{};
   std::vector<Factorization<T>> fits{};  ///< with `keep_ranks`, one like `fit` for each score
+  /// False where the floor of the noise gives the rank, though the runs find different components.
+  bool unique = true;
+  Expense expense{};
 };
 
-/// All but the factors is the same on every process. Only `stopped` and `resumed_runs` are set if
-/// `progress` stopped the runs.
+/// All but the factors and the expense is the same on every process. Only `stopped` and
+/// `resumed_runs` are set if `progress` stopped the runs.
 template <Scalar T>
 struct Consensus {
   /// H is fitted to the median of the runs' W, largest component first, and W is then solved for
@@ -145,6 +160,7 @@ struct Consensus {
   std::vector<Outlier> outliers{};
   Index resumed_runs = 0;
   bool stopped = false;
+  Expense expense{};
 };
 
 }  // namespace dnmf

@@ -17,18 +17,18 @@ class SearchProgress {
   explicit SearchProgress(std::function<bool(const SelectProgress&)> callback)
       : callback_(std::move(callback)) {}
 
-  /// Only the calling thread may report.
-  void report(RunId id) {
+  /// Only the calling thread may report. `in_hand` is the work that unfinished runs have done.
+  void report(RunId id, double in_hand = 0) {
     if (!callback_) return;
-    const double share = static_cast<double>(done) / std::max<Index>(planned, 1);
+    const double share = (static_cast<double>(done) + in_hand) / std::max<Index>(planned, 1);
     fraction_ = std::clamp(share, fraction_, 1.0);
     SelectProgress progress{id.rank, id.run, fraction_, clock_.seconds()};
     if (fraction_ > 0) progress.seconds_left = progress.seconds * (1 - fraction_) / fraction_;
     reported_at_ = progress.seconds;
     if (!callback_(progress)) stopped = true;
   }
-  void report_if_due(RunId id) {
-    if (clock_.seconds() - reported_at_ > 0.1) report(id);
+  void report_if_due(RunId id, double in_hand) {
+    if (clock_.seconds() - reported_at_ > 0.1) report(id, in_hand);
   }
 
   Index planned = 0;

@@ -16,7 +16,8 @@ inline constexpr const char* records_folder = "search-state";
 ///     figures
 ///
 /// and then W and Hᵀ, row by row, where the record has them. Version 1 had fewer figures, and
-/// always W alone. A damaged record counts as absent, so its work is done again.
+/// always W alone. Version 3 adds the record of a sketch, and names those of its runs after it. A
+/// damaged record counts as absent, so its work is done again.
 template <Scalar T>
 class Records {
  public:
@@ -32,15 +33,24 @@ class Records {
         old_input_(old_input.value_or(input)),
         on_loss_(where.on_loss),
         settings_(settings) {
+    bool has_whole_runs = false;
     together(comm, [&] {
       if (comm.rank() != 0) return;
       if (!where.resume) remove_all(folder_);
       create_directories(folder_);
       for (const auto& entry : std::filesystem::directory_iterator{folder_}) {
-        if (entry.path().extension() == ".dnmf") header_of(File::open(entry.path()));
+        if (entry.path().extension() != ".dnmf") continue;
+        header_of(File::open(entry.path()));
+        has_whole_runs = has_whole_runs || entry.path().filename().string().starts_with("rank-");
       }
     });
+    has_whole_runs_ = max_of<Index>(comm, has_whole_runs ? 1 : 0) > 0;
   }
+
+  /// Whether it began with runs that fitted the whole matrix, and no sketch.
+  bool has_whole_runs() const { return has_whole_runs_; }
+  /// From now on, records of the whole matrix or of another sketch are not seen.
+  void name_sketch(std::uint64_t checksum) { prefix_ = text("sketch-", checksum, "."); }
 
   /// Collective over the shares. A record has `factors` and `fields`.
   template <std::movable Record>
@@ -109,10 +119,10 @@ class Records {
   }
 
  private:
-  static constexpr StoredFormat format{0x4b4e4152464d4e44, 2, 7};  // "DNMFRANK"
+  static constexpr StoredFormat format{0x4b4e4152464d4e44, 3, 7};  // "DNMFRANK"
 
   std::filesystem::path path_of(const std::string& name) const {
-    return folder_ / (name + ".dnmf");
+    return folder_ / (prefix_ + name + ".dnmf");
   }
 
   /// Empty if it is damaged. Throws if it is whole, and not of this search.
@@ -151,6 +161,8 @@ class Records {
   std::uint64_t old_input_ = 0;
   std::function<void(const Error&)> on_loss_;
   std::uint64_t settings_ = 0;
+  bool has_whole_runs_ = false;
+  std::string prefix_;
 };
 
 }  // namespace detail

@@ -4,6 +4,7 @@
 #include <dnmf/matrix/resplit.hpp>
 #include <dnmf/select/progress.hpp>
 #include <dnmf/select/record.hpp>
+#include <dnmf/select/tuning.hpp>
 
 namespace dnmf::detail {
 
@@ -44,9 +45,17 @@ class Scheduler {
   /// How many runs keep every process and thread busy.
   Index runs_to_fill() const { return deals_ ? 8 * sum_of<Index>(comm_, threads_) : 1; }
 
+  /// Throws if there is none.
+  Plan plan_of_one_run(const Workload& work) const {
+    return agreed_plan(comm_, matrix_.batcher, workload_for(work, 1));
+  }
+  /// How many runs' factors there is room to keep, beside those of the rank in hand.
+  Index runs_to_keep() const { return runs_to_keep_; }
+
   /// Calls work(0), ..., work(count − 1) on every process, on several threads where runs are dealt
   /// out. The work may be collective over `matrix()`. What it throws is raised on every process.
   void for_each(Index count, FunctionRef<void(Index, const OpenJob<T>&)> work) const {
+    if (count == 1 && deals_) return together(comm_, [&] { work(0, open_); });
     std::atomic<Index> next = 0;
     on_workers([&](int) {
       for (Index i = 0; (i = next++) < count;) work(i, open_);
@@ -102,16 +111,20 @@ class Scheduler {
     deals_ ? together(comm_, [&] { on_threads(threads_, work); }) : work(0);
   }
 
-  /// Nothing if no plan fits.
-  std::optional<Plan> plan_for(Workload work, Index runs) const {
+  Workload workload_for(Workload work, Index runs) const {
     work.rank = settings_.search.max_rank;
     work = with_runs(std::move(work), solver_.rule, {}, settings_.job.objective);
     work.runs = runs;
     work.filtered = true;
     work.groups = settings_.can_hold_out ? Holdout::groups : 1;
     work.resources = solver_.resources;
+    return work;
+  }
+
+  /// Nothing if no plan fits.
+  std::optional<Plan> plan_for(const Workload& work, Index runs) const {
     try {
-      return matrix_.batcher.plan(work);
+      return matrix_.batcher.plan(workload_for(work, runs));
     } catch (const Error&) {
       return std::nullopt;
     }
@@ -180,7 +193,10 @@ class Scheduler {
     if (at_once_ == 0) at_once_ = std::max<Index>(most_with(in_memory), 1);
 
     // Clustering needs the factors of all of a rank's runs, and the verdict may fall on any rank.
-    auto all = together(comm_, [&] { return plan_for(work, search.runs); });
+    auto all = together(comm_, [&] { return plan_for(work, settings_.most_runs); });
+    const Index lines = work.local.rows + work.local.cols;
+    const Index each = lines * padded(search.max_rank, sizeof(T)) * size_of<T> + 4_KiB;
+    runs_to_keep_ = -max_of(comm_, all ? -all->spare_bytes / 4 / each : 0);
     if (!all) {
       all = together(comm_, [&] { return plan_for(work, 1); });  // for its scratch folder
     } else if (!work.streamed && in_memory(*all)) {
@@ -188,6 +204,7 @@ class Scheduler {
     }
     if (all) together(comm_, [&] { check_room_for_runs(work, *all); });
     shares_ = shares_of(matrix_.a, all ? std::optional{all->scratch} : std::nullopt);
+    shares_.rows.threads = shares_.cols.threads = solver_.resources.threads;
   }
 
   /// Clustering touches every run's factor at once, and the system maps a stretch of each.
@@ -232,8 +249,10 @@ class Scheduler {
     });
     if (max_of<Index>(comm, progress_.stopped ? 1 : 0) > 0) return false;
     const Stopwatch clock;
-    auto trials = settings_.perform(open_, matrix_, shares_, ids, [&] {
-      if (thread == 0) progress_.report_if_due(ids[0]);
+    const Index side_by_side = std::ssize(ids) * threads_ * (deals_ ? comm_.size() : 1);
+    auto trials = settings_.perform(open_, matrix_, shares_, ids, [&](Index iteration) {
+      const double share = iteration / (iteration + tuning::usual_iterations);
+      if (thread == 0) progress_.report_if_due(ids[0], share * side_by_side * ids[0].work());
       return !progress_.stopped;
     });
     const bool saves = max_of(comm, clock.seconds()) >= settings_.search.checkpoints.every_seconds;
@@ -277,6 +296,7 @@ class Scheduler {
   const int threads_;
   FactorShares shares_;
   Index at_once_ = 1;
+  Index runs_to_keep_ = 0;
 };
 
 }  // namespace dnmf::detail

@@ -21,7 +21,7 @@ struct RunId {
   /// It is roughly in proportion to the run's time. A tournament drops most of its starts early.
   Index work() const { return (rank + 4) * (starts() > 1 ? 2 : 1); }
   std::string name() const {
-    return holds_out ? text("rank-", rank, ".fold-", run)
+    return holds_out ? text("rank-", rank, ".hidden-", run)
                      : text("rank-", rank, ".run-", run, ".attempt-", attempt);
   }
 
@@ -76,6 +76,7 @@ struct RunSettings {
   Job job;  ///< with no runs
   bool keeps_h = false;
   bool can_hold_out = false;
+  Index most_runs = search.runs;  ///< of a rank that is a close call
   /// For each rank, where its runs with a hold-out begin. Those of other ranks begin at random.
   std::map<Index, ByAxis<GivenFactor>> starts{};
 
@@ -83,7 +84,7 @@ struct RunSettings {
       : search(std::move(options)), job(job_without_runs(search, beta)), keeps_h(with_h) {
     job.objective.fixed = {search.fixed_w.shape().cols, search.fixed_h.shape().rows};
     job.first_round = 30;
-    job.is_one_of_many = true;
+    job.effort = Effort::one_of_many;
   }
 
   Gaps<T> gaps_of(const PreparedMatrix<T>& matrix) const {
@@ -95,15 +96,16 @@ struct RunSettings {
     return id.holds_out ? ByAxis<Index>{0, 0} : ByAxis<Index>{id.rank, keeps_h ? id.rank : 0};
   }
 
-  /// Collective over the matrix, whose reads the runs share. It returns none if `goes_on` stopped
-  /// them. Either all of the runs hold entries out, or none does.
+  /// Collective over the matrix, whose reads the runs share. It returns none if goes_on(iteration)
+  /// stopped them. Either all of the runs hold entries out, or none does.
   std::vector<Trial<T>> perform(const OpenJob<T>& open, const PreparedMatrix<T>& matrix,
                                 const FactorShares& shares, std::span<const RunId> ids,
-                                FunctionRef<bool()> goes_on) const {
+                                FunctionRef<bool(Index)> goes_on) const {
     Job asked = job;
     asked.runs = runs_for(ids);
-    if (ids[0].holds_out) asked.least_start = 10 * slight_lift;
-    if (search.progress) asked.progress = [&](const Progress&) { return goes_on(); };
+    if (ids[0].holds_out) asked.least_start = 10 * slight_lift, asked.seed = seed_of_folds;
+    if (search.progress)
+      asked.progress = [&](const Progress& now) { return goes_on(now.iteration); };
     std::vector<Factorization<T>> fits = open(matrix, asked)->finish();
     if (fits[0].stop_reason == StopReason::stopped) return {};
     together(matrix.a.comm(), [&] {
@@ -125,6 +127,9 @@ struct RunSettings {
   }
 
  private:
+  /// The same entries are hidden under every seed, so that chance has less say in a verdict.
+  static constexpr std::uint64_t seed_of_folds = 0;
+
   std::vector<RunSpec> runs_for(std::span<const RunId> ids) const {
     const bool counts = search.perturbation == Perturbation::poisson;
     std::vector<RunSpec> runs;
@@ -157,7 +162,8 @@ struct RunSettings {
       constexpr Index most_bins = 256;
       const Shape bins{std::min(a.rows(), most_bins), std::min(a.cols(), most_bins)};
       trial.holdout_errors =
-          squared_errors(a, fit, {search.seed, id.run}, bins, gaps_of(matrix)).errors;
+          squared_errors(a, fit, {seed_of_folds, id.run}, bins, gaps_of(matrix), fit.plan.threads)
+              .errors;
       return trial;
     }
     trial.factors.rows = tall_factor(fit, Axis::rows);

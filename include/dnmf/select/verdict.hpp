@@ -1,6 +1,7 @@
 // From what the runs of each rank showed to a choice, its reasons, and the ranks to try next.
 #pragma once
 
+#include <dnmf/select/floor.hpp>
 #include <dnmf/select/measures.hpp>
 #include <dnmf/select/statistics.hpp>
 
@@ -15,6 +16,7 @@ struct Evidence {
   std::map<Index, double> losses;     ///< of the best run of those, and of the rank below each
   std::map<Index, std::vector<double>> column_errors;  ///< only where there is no hold-out
   Index highest_possible = largest_rank;               ///< the lines that are not empty
+  std::optional<Floor> floor{};
 
   /// By how much a rank lowers the loss of the rank below it. It is NaN if one is not known.
   double gain(Index rank) const {
@@ -29,12 +31,8 @@ struct Verdict {
   std::optional<Index> rank;
   std::vector<Index> candidates;
   std::string reasons;
+  bool unique = true;
 };
-
-/// A bend of this size is an elbow of the loss curve.
-inline constexpr double elbow = 3;
-/// An advantage of this size, either way, needs no more folds.
-inline constexpr double decisive_advantage = 3;
 
 /// For each bin of lines, the logarithm of a rival's held-out errors over a rank's. Errors below
 /// 0.01% of the baseline's tell only of how far the runs had converged.
@@ -131,7 +129,7 @@ inline Verdict published_verdict(const Evidence& evidence, const SelectOptions& 
 }
 
 /// The default rule. Stability chooses: the answer is the highest stable rank, unless held-out
-/// entries or an elbow below it veto that.
+/// entries or an elbow below it veto that. But it is never below the count that a floor gives.
 class StabilityRule {
  public:
   /// The `advantage` of the first rank over the second. It is asked only where it can matter.
@@ -141,40 +139,92 @@ class StabilityRule {
       : evidence_(evidence), options_(options), compare_(compare), base_(baseline_rank(options)) {}
 
   Verdict verdict() const {
+    const Choice choice = choose();
+    if (choice.is_by_floor) return on_floor(choice);
+    return choice.rank > base_ ? accept(choice) : without_stable_rank(choice.vetoes);
+  }
+
+  /// The ranks whose stability more runs might move across the threshold, and so change the answer.
+  /// The likeliest is first.
+  std::vector<Index> close_ranks() const {
+    const Index answer = choose().rank;
+    std::vector<Index> close;
+    for (Index vetoes = 0; const auto& [rank, score] : evidence_.scores) {
+      if (rank < answer || rank == base_ || vetoes == tuning::most_vetoes) continue;
+      const bool is_settled = errors_from_threshold(rank) >= tuning::settled_errors;
+      if (is_settled && (rank == answer || !is_stable(rank))) continue;
+      const bool matters = !is_settled && choose(rank).rank != answer;
+      if (matters) close.push_back(rank);
+      vetoes = matters || rank == answer ? 0 : vetoes + 1;
+    }
+    std::ranges::sort(close, {}, [&](Index k) { return std::pair{errors_from_threshold(k), k}; });
+    return close;
+  }
+
+ private:
+  struct Choice {
+    Index rank = 0;               ///< the baseline, if no higher rank will do
+    Index below = 0;              ///< the stable rank before it
+    std::vector<Index> beaten{};  ///< the ranks that it was found to predict better than
+    std::string vetoes{};         ///< of higher stable ranks
+    bool is_by_floor = false;
+  };
+
+  double stability(Index rank) const { return evidence_.scores.at(rank).stability(); }
+  bool is_stable(Index rank) const { return stability(rank) >= options_.threshold; }
+  bool is_firm(Index rank) const {
+    return stability(rank) >= options_.threshold + tuning::firm_margin;
+  }
+
+  /// Runs either agree with most or find another solution, so the standard error of a stability is
+  /// that of a share of them. It is taken halfway to the threshold.
+  double errors_from_threshold(Index rank) const {
+    const RankScore& score = evidence_.scores.at(rank);
+    const double halfway = (score.stability() + options_.threshold) / 2;
+    const double share = std::clamp((1 - halfway) / tuning::loss_for_dissent, 0.01, 0.5);
+    const double variance = share * (1 - share) / std::max<Index>(score.runs - score.left_out, 1);
+    return std::abs(score.stability() - options_.threshold) /
+           (tuning::loss_for_dissent * std::sqrt(variance));
+  }
+
+  /// The answer, or what it would be if one rank were on the other side of the threshold.
+  Choice choose(Index flipped = 0) const {
     std::vector<Index> stable{base_};
     for (const auto& [rank, score] : evidence_.scores) {
-      if (rank > base_ && is_stable(rank)) stable.push_back(rank);
+      if (rank > base_ && is_stable(rank) != (rank == flipped)) stable.push_back(rank);
     }
-    std::string vetoes;
+    const std::optional<Floor>& floor = evidence_.floor;
+    const bool reaches_floor =
+        floor && evidence_.scores.contains(floor->rank) &&
+        evidence_.scores.at(floor->rank).relative_error <= floor->relative_error;
+    const bool may_rotate = reaches_floor && std::ranges::count(stable, floor->rank) == 0;
+
+    Choice choice{base_};
     for (Index count = 0; stable.size() > 1; stable.pop_back()) {
       const Index rank = stable.back();
       std::vector<Index> beaten;
       const std::string objection = objection_to(stable, beaten);
-      if (objection.empty()) return accept(rank, stable[stable.size() - 2], beaten, vetoes);
+      if (objection.empty()) {
+        choice = {rank, stable[stable.size() - 2], beaten, choice.vetoes};
+        break;
+      }
       if (count++ < 3) {
-        vetoes += text(" Rank ", rank, " is stable (", two_places(stability(rank)), "), but ",
-                       objection, ".");
+        choice.vetoes += text(" Rank ", rank, " is stable (", two_places(stability(rank)),
+                              "), but ", objection, ".");
       }
     }
-    return without_stable_rank(vetoes);
+    if (!may_rotate || floor->rank <= choice.rank) return choice;
+    if (!(compare_(floor->rank, choice.rank) > tuning::significant_advantage)) return choice;
+    return {.rank = floor->rank, .below = choice.rank, .is_by_floor = true};
   }
-
- private:
-  static constexpr double clear_advantage = 1;  ///< which a rank needs over the stable ones below
-  static constexpr double significant_advantage = 2;  ///< which it needs over the baseline
-  static constexpr double margin = 0.15;  ///< A stability this near the threshold is a close call.
-  static constexpr std::size_t most_candidates = 3;
-
-  double stability(Index rank) const { return evidence_.scores.at(rank).stability(); }
-  bool is_stable(Index rank) const { return stability(rank) >= options_.threshold; }
-  bool is_firm(Index rank) const { return stability(rank) >= options_.threshold + margin; }
 
   /// Past an elbow, components go on fitting the small variations of measured data, and now and
   /// then all runs pick the same one. Such a rank gains about as much as the next does, or is only
   /// just stable and follows an unstable one.
   bool lies_past_elbow(Index rank, Index lower) const {
-    if (!(evidence_.bend(lower) >= elbow) || evidence_.bend(rank) >= elbow) return false;
-    return evidence_.bend(rank) < 1.6 || (rank > lower + 1 && !is_firm(rank));
+    if (!(evidence_.bend(lower) >= tuning::elbow) || evidence_.bend(rank) >= tuning::elbow)
+      return false;
+    return evidence_.bend(rank) < tuning::bend_past_elbow || (rank > lower + 1 && !is_firm(rank));
   }
 
   /// Why the last of the stable ranks can't be the answer, or nothing.
@@ -187,28 +237,43 @@ class StabilityRule {
     for (Index i = std::ssize(stable) - 2; i >= 0; --i) {
       if (decided && i > 0) continue;
       const double advantage = compare_(rank, stable[i]);
-      if (!(advantage > (i == 0 ? significant_advantage : clear_advantage))) {
+      if (!(advantage > (i == 0 ? tuning::significant_advantage : tuning::clear_advantage))) {
         return text("it doesn't predict held-out entries clearly better than rank ", stable[i]);
       }
       beaten.push_back(stable[i]);
-      decided = advantage >= decisive_advantage;
+      decided = advantage >= tuning::decisive_advantage;
     }
     return "";
   }
 
-  /// Whether a rank is nearly stable, or stands out on the loss curve: a little if it comes right
-  /// after `chosen`, and else as an elbow. Bends among gains that are next to nothing don't count.
+  /// Whether a rank is stable, or stands out on the loss curve: a little if it comes right after
+  /// `chosen`, and else as an elbow. Bends among gains that are next to nothing don't count.
   bool is_promising(Index rank, Index chosen) const {
-    if (stability(rank) >= options_.threshold - margin) return true;
-    if (100 * evidence_.gain(rank) < evidence_.gain(chosen)) return false;
-    return evidence_.bend(rank) >= (rank == chosen + 1 ? 1.4 : elbow);
+    if (is_stable(rank)) return true;
+    if (evidence_.gain(rank) < tuning::least_telling_gain * evidence_.gain(chosen)) return false;
+    return evidence_.bend(rank) >= (rank == chosen + 1 ? tuning::promising_bend : tuning::elbow);
+  }
+
+  static void add_candidate(Index rank, std::vector<Index>& candidates) {
+    if (candidates.size() == tuning::most_candidates) return;
+    if (std::ranges::count(candidates, rank) == 0) candidates.push_back(rank);
+  }
+
+  /// Adds the answers that another seed might give.
+  void add_close_candidates(std::vector<Index>& candidates) const {
+    for (const Index close : close_ranks()) {
+      const Index answer = choose(close).rank;
+      if (evidence_.scores.contains(answer)) add_candidate(answer, candidates);
+    }
   }
 
   /// Adds the promising ranks above `chosen` whose advantage over it is more than `least`.
   void add_higher_candidates(Index chosen, double least, std::vector<Index>& candidates) const {
     for (const auto& [rank, score] : evidence_.scores) {
-      if (rank <= chosen || candidates.size() == most_candidates) continue;
-      if (is_promising(rank, chosen) && compare_(rank, chosen) > least) candidates.push_back(rank);
+      if (rank <= chosen || candidates.size() == tuning::most_candidates) continue;
+      if (is_promising(rank, chosen) && compare_(rank, chosen) > least) {
+        add_candidate(rank, candidates);
+      }
     }
   }
 
@@ -222,14 +287,30 @@ class StabilityRule {
     return {rank, candidates, reasons + range_advice(evidence_, options_, rank)};
   }
 
-  Verdict accept(Index rank, Index below, const std::vector<Index>& beaten,
-                 const std::string& vetoes) const {
+  Verdict on_floor(const Choice& choice) const {
+    const Index rank = choice.rank;
     std::vector<Index> candidates{rank};
-    if (evidence_.scores.contains(below) &&
-        (compare_(rank, below) < decisive_advantage || (below > base_ && !is_firm(rank)))) {
-      candidates.push_back(below);
+    add_close_candidates(candidates);
+    Verdict verdict = concluded(
+        rank, candidates,
+        text("There are ", rank,
+             " components: after so many the singular values drop to a flat floor, ", "and rank ",
+             rank, " predicts held-out entries better than rank ", choice.below,
+             ". But they are not unique: the runs fit alike with different components (stability ",
+             two_places(stability(rank)), "), so don't interpret one of them without a constraint ",
+             "or some known components."));
+    verdict.unique = false;
+    return verdict;
+  }
+
+  Verdict accept(const Choice& choice) const {
+    const auto& [rank, below, beaten, vetoes, is_by_floor] = choice;
+    std::vector<Index> candidates{rank};
+    add_close_candidates(candidates);
+    if (evidence_.scores.contains(below) && compare_(rank, below) < tuning::decisive_advantage) {
+      add_candidate(below, candidates);
     }
-    add_higher_candidates(rank, -significant_advantage, candidates);
+    add_higher_candidates(rank, -tuning::significant_advantage, candidates);
     const bool is_highest = vetoes.empty() && rank < evidence_.scores.rbegin()->first;
     return concluded(
         rank, candidates,
@@ -249,8 +330,9 @@ class StabilityRule {
       reasons =
           text("No rank above ", base_, " that was tried is ",
                vetoes.empty() ? "stable" : "both stable and of use for prediction", ".", vetoes);
-      if (!is_stable(next->first) && compare_(next->first, base_) > significant_advantage) {
-        add_higher_candidates(base_, significant_advantage, candidates);
+      if (!is_stable(next->first) && compare_(next->first, base_) > tuning::significant_advantage) {
+        add_close_candidates(candidates);
+        add_higher_candidates(base_, tuning::significant_advantage, candidates);
         return concluded(
             std::nullopt, candidates,
             text(reasons, " Yet rank ", next->first, " predicts held-out entries better than rank ",
@@ -268,6 +350,7 @@ class StabilityRule {
     }
     if (!tried_base) return concluded(std::nullopt, candidates, reasons);
     candidates.push_back(base_);
+    add_close_candidates(candidates);
     add_higher_candidates(base_, 0, candidates);
     return concluded(base_, candidates, reasons);
   }
@@ -278,14 +361,17 @@ class StabilityRule {
   Index base_;
 };
 
-/// All of the range or, from coarse to fine, five ranks spread over it.
-inline std::vector<Index> first_ranks(const SelectOptions& options) {
+/// All of the range or, from coarse to fine, five ranks spread over it and that of any floor.
+inline std::vector<Index> first_ranks(const Evidence& evidence, const SelectOptions& options) {
   const Index span = options.max_rank - options.min_rank;
   const Index steps = options.coarse_to_fine ? std::min<Index>(span, 4) : span;
   std::vector<Index> ranks{options.min_rank};
   for (Index step = 1; step <= steps; ++step) {
     ranks.push_back(options.min_rank + step * span / steps);
   }
+  const Index floor = evidence.floor ? evidence.floor->rank : 0;
+  const auto above = std::ranges::lower_bound(ranks, floor);
+  if (above != ranks.begin() && above != ranks.end() && *above != floor) ranks.insert(above, floor);
   return ranks;
 }
 
@@ -299,9 +385,9 @@ inline std::vector<Index> next_ranks(const Evidence& evidence, const SelectOptio
   }
   std::vector<Index> ranks;
   for (Index low = options.min_rank; const auto& [high, score] : evidence.scores) {
-    if (high > low + 1 &&
-        (chosen == low || chosen == high || highest_stable == low ||
-         evidence.gain(std::max(low, baseline_rank(options) + 1)) > elbow * evidence.gain(high))) {
+    if (high > low + 1 && (chosen == low || chosen == high || highest_stable == low ||
+                           evidence.gain(std::max(low, baseline_rank(options) + 1)) >
+                               tuning::elbow * evidence.gain(high))) {
       ranks.push_back((low + high) / 2);
     }
     low = high;

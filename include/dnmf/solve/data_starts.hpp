@@ -60,6 +60,16 @@ Operand<T> operand_for(const AnyMatrix<T>& matrix, const DataStart& how, Index r
 
 }  // namespace linalg
 
+/// Collective. The leading singular values, to a few percent where they fall slowly. It reads A six
+/// times.
+template <Scalar T>
+std::vector<double> singular_values(const AnyMatrix<T>& matrix, const DataStart& how) {
+  const SvdOptions options{.rank = how.rank, .power_iterations = 2};
+  const Index line_bytes = linalg::svd_line_bytes<T>(options);
+  return linalg::tall_svd(linalg::operand_for(matrix, how, line_bytes, line_bytes), options, 0)
+      .values;
+}
+
 /// Collective. W and H by NNDSVD (Boutsidis and Gallopoulos, 2008): each component is the larger of
 /// the positive and the negative part of a singular pair. With `fill_zeros` (NNDSVDa) zeros become
 /// √(mean / k). Components past A's rank are random, of that size.
@@ -125,6 +135,8 @@ FactorPair<T> kmeans_start(const AnyMatrix<T>& matrix, const DataStart& how) {
 }
 
 #ifdef DNMF_PRECOMPILED
+extern template std::vector<double> singular_values(const AnyMatrix<float>&, const DataStart&);
+extern template std::vector<double> singular_values(const AnyMatrix<double>&, const DataStart&);
 extern template FactorPair<float> nndsvd_start(const AnyMatrix<float>&, const DataStart&, bool);
 extern template FactorPair<double> nndsvd_start(const AnyMatrix<double>&, const DataStart&, bool);
 extern template FactorPair<float> kmeans_start(const AnyMatrix<float>&, const DataStart&);

@@ -32,6 +32,14 @@ struct Course {
 /// What a start that is near an answer is lifted to. That costs the answer a few iterations.
 inline constexpr double slight_lift = 1e-3;
 
+/// How much the automatic solver spends on a job.
+enum class Effort {
+  full,
+  one_of_many,  ///< a run of a search, which must end where its start leads
+  on_sketch,    ///< the same on a sketch, where a rare kind of line is easily missed
+  rough         ///< the cheapest steps, and nothing else
+};
+
 struct Job {
   Objective objective{};
   std::vector<RunSpec> runs{};
@@ -43,8 +51,7 @@ struct Job {
   bool measures = true;  ///< whether the results get their figures, which costs a read of A
   /// Entries of the start are raised to this share of their component's mean; see lift_zeros.
   double least_start = 0;
-  /// Whether it is one of many, as in a search. The automatic solver then spends less on each.
-  bool is_one_of_many = false;
+  Effort effort = Effort::full;
   bool trace = false;
   std::function<bool(const Progress&)> progress{};
   Checkpoints checkpoints{};

@@ -122,7 +122,8 @@ class EnsembleCall {
       options_.progress = [&](const SelectProgress& now) {
         return context.progress(
             {RunStatus::Stage::solving, now.fraction,
-             text("k = ", now.rank, ", run ", now.run + 1, " of ", options_.runs)});
+             text("k = ", now.rank, ", run ", now.run + 1,
+                  now.run < options_.runs ? text(" of ", options_.runs) : " for a close call")});
       };
     }
     begin_stage(context, RunStatus::Stage::solving);
@@ -131,8 +132,9 @@ class EnsembleCall {
   Model select() {
     const Selection<T> found = search<T>(counted_, solver(), options_);
     const auto model = model_of(found.fit ? &*found.fit : nullptr, found.reasons, found.stability);
-    model->record.update(
-        {{"candidates", found.candidates}, {"scores", describe_scores(found.scores)}});
+    model->record.update({{"candidates", found.candidates},
+                          {"unique", found.unique},
+                          {"scores", describe_scores(found.scores)}});
     for (auto score = found.scores.begin(); const Factorization<T>& fit : found.fits) {
       model->kept_ranks.push_back(model_of(&fit, "", (score++)->component_stability));
     }
@@ -141,7 +143,7 @@ class EnsembleCall {
       explain(*kept, score->runs - score->left_out);
       ++score;
     }
-    return finish(model, found.resumed_runs, found.stopped);
+    return finish(model, found.expense, found.resumed_runs, found.stopped);
   }
 
   Model consensus() {
@@ -153,7 +155,7 @@ class EnsembleCall {
     }
     arrange(*model, found.outliers);
     if (!found.stopped) explain(*model, options_.runs);
-    return finish(model, found.resumed_runs, found.stopped);
+    return finish(model, found.expense, found.resumed_runs, found.stopped);
   }
 
  private:
@@ -215,10 +217,15 @@ class EnsembleCall {
         consensus_reasons(numbers_at(consensus.record, "stability"), runs, options_.threshold);
   }
 
-  Model finish(const std::shared_ptr<ModelState>& model, Index resumed_runs, bool stopped) const {
+  Model finish(const std::shared_ptr<ModelState>& model, const Expense& expense, Index resumed_runs,
+               bool stopped) const {
     const Context& context = data_.context;
     model->stopped = stopped;
     model->record["resumed_runs"] = resumed_runs;
+    model->record["sampled_lines"] = expense.sampled_lines;
+    for (const auto& [stage, seconds] : expense.seconds) {
+      model->record["stage_seconds"][stage] = max_of(context.comm, seconds);
+    }
     if (results_ && stopped) {
       context.warn(text("stopped early, with the finished runs saved in ", settings_.text("output"),
                         ": add ", option("resume"), " to go on"));

@@ -59,7 +59,7 @@ class Strategy {
   Schedule schedule() const {
     Schedule made{stages()};
     for (Stage& stage : made.stages)
-      stage.steps.head_start = job_.is_one_of_many ? 0 : tuning::head_start;
+      stage.steps.head_start = is_one_of_many() ? 0 : tuning::head_start;
     return made;
   }
 
@@ -69,10 +69,12 @@ class Strategy {
 
   std::vector<Stage> stages() const {
     if (objective_.fixed_components() == rank_) return {held()};
+    if (job_.effort == Effort::rough) return {{.steps = coarse_steps()}};
     // A term that needs a reference is sized for this rank and this matrix.
     if (job_.stop.iterations == 0 || objective_.needs_reference() || has_given_start())
       return {last({})};
-    if (job_.is_one_of_many) return for_one_of_many();
+    if (job_.effort == Effort::on_sketch) return on_sketch();
+    if (is_one_of_many()) return for_one_of_many();
     const std::vector<Index> strides = sample_strides();
     std::vector<Stage> all = strides.empty()         ? on_whole()
                              : standardises(strides) ? by_least_squares(strides)
@@ -83,6 +85,7 @@ class Strategy {
 
   // What the job is like.
 
+  bool is_one_of_many() const { return job_.effort == Effort::one_of_many || job_.effort == Effort::on_sketch; }
   double lines() const { return 1.0 * shape_.rows + shape_.cols; }
   bool is_dense() const { return evidence_ >= tuning::dense_share * shape_.rows * shape_.cols; }
   /// The evidence for each unknown of the short factor, in a sample.
@@ -120,7 +123,7 @@ class Strategy {
 
   /// The verdict of a search is calibrated on runs that take the plain steps.
   Steps least_squares_steps() const {
-    if (job_.is_one_of_many) return plain_steps(objective_);
+    if (job_.effort == Effort::one_of_many) return plain_steps(objective_);
     const double sweeps = std::clamp(evidence_ / lines() / rank_ / tuning::sweep_cost,
                                      tuning::fewest_sweeps, tuning::most_sweeps);
     return {.kind = hals, .sweeps = static_cast<Index>(sweeps), .extrapolated = 1};
@@ -242,6 +245,15 @@ class Strategy {
     return stages;
   }
 
+  /// A sketch's rare lines are scaled down, so no one of them shows that a run has missed their
+  /// kind. Components to spare find it.
+  std::vector<Stage> on_sketch() const {
+    std::vector<Stage> stages{can_standardise() ? standardised(opening(1)) : opening(1)};
+    if (can_standardise()) stages.push_back(standardised({}));
+    stages.push_back(last({}));
+    return stages;
+  }
+
   std::vector<Stage> on_whole() const {
     std::vector<Stage> stages{opening(1)};
     const Index rounds = affordable_rounds(1);
@@ -263,22 +275,25 @@ class Strategy {
     return stages;
   }
 
+  bool can_standardise() const {
+    return objective_.beta == 1 && objective_.known.is_plain() && !objective_.has_terms() &&
+           objective_.fixed_components() == 0 && begins_at_random();
+  }
   /// Rounds under the loss itself are better still, where they can be afforded.
   bool standardises(Strides strides) const {
-    return objective_.beta == 1 && objective_.known.is_plain() && !objective_.has_terms() &&
-           objective_.fixed_components() == 0 && begins_at_random() &&
-           affordable_rounds(strides.front()) == 0;
+    return can_standardise() && affordable_rounds(strides.front()) == 0;
+  }
+
+  Stage standardised(Stage stage) const {
+    stage.purpose = Stage::Purpose::standardise;
+    stage.steps = least_squares_steps();
+    stage.slack = std::max(stage.slack, tuning::wide_slack);
+    return stage;
   }
 
   /// Least squares stands in for the KL loss on all samples but the largest; or, if there is only
   /// one, on that and then on the whole matrix.
   std::vector<Stage> by_least_squares(Strides strides) const {
-    const auto standardised = [&](Stage stage) {
-      stage.purpose = Stage::Purpose::standardise;
-      stage.steps = least_squares_steps();
-      stage.slack = std::max(stage.slack, tuning::wide_slack);
-      return stage;
-    };
     std::vector<Stage> stages{standardised(opening(strides.front()))};
     add_rating(stages);
     for (const Index stride : strides.first(std::max<std::size_t>(strides.size() - 1, 1))) {
