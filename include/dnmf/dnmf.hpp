@@ -11,10 +11,14 @@
 #include <dnmf/linalg/silhouettes.hpp>
 #include <dnmf/linalg/svd.hpp>
 #include <dnmf/matrix/compressed.hpp>
+#include <dnmf/matrix/numbered.hpp>
+#include <dnmf/matrix/own_block.hpp>
 #include <dnmf/matrix/resplit.hpp>
 #include <dnmf/matrix/wrap.hpp>
 #include <dnmf/objective/min_volume.hpp>
 #include <dnmf/objective/simplex.hpp>
+#include <dnmf/objective/smooth.hpp>
+#include <dnmf/online/online_fit.hpp>
 #include <dnmf/rules/bcd.hpp>
 #include <dnmf/rules/bpp.hpp>
 #include <dnmf/rules/extrapolated.hpp>
@@ -29,4 +33,5 @@
 #include <dnmf/solve/compiled_rules.hpp>
 #include <dnmf/solve/factorize.hpp>
 #include <dnmf/solve/forecast.hpp>
+#include <dnmf/solve/robust.hpp>
 #include <dnmf/solve/session.hpp>

@@ -157,8 +157,8 @@ TEST_CASE("one row with a huge error doesn't decide which rank predicts better")
     });
     return bins;
   };
-  REQUIRE(advantage(errors(0.5, 1e4), errors(1, 1e3), errors(1, 1e3)) > decisive_advantage);
-  REQUIRE(advantage(errors(1.1, 1.1), errors(1, 1), errors(1, 1)) < -decisive_advantage);
+  REQUIRE(advantage(errors(0.5, 1e4), errors(1, 1e3), errors(1, 1e3)) > tuning::decisive_advantage);
+  REQUIRE(advantage(errors(1.1, 1.1), errors(1, 1), errors(1, 1)) < -tuning::decisive_advantage);
   REQUIRE(std::abs(advantage(errors(1e-12, 0), errors(2e-12, 0), errors(1, 1))) < 0.01);
 }
 
@@ -174,7 +174,8 @@ Verdict verdict_on(const std::vector<Figure>& figures, Index first = 1) {
   double loss = 1000;
   for (Index rank = 1; const Figure& figure : figures) {
     evidence.losses[rank] = loss -= figure.gain;
-    if (rank >= first) evidence.scores[rank] = {rank, {figure.stability}};
+    if (rank >= first)
+      evidence.scores[rank] = {.rank = rank, .component_stability = {figure.stability}, .runs = 80};
     ++rank;
   }
   const SelectOptions options{.min_rank = first, .max_rank = std::ssize(figures)};
@@ -228,6 +229,37 @@ TEST_CASE("the verdict can be 1, an end of the range, or none, and never an unst
   require_verdict(alone, 4, "downward");
 }
 
+TEST_CASE("a floor is a drop of the singular values to a flat stretch, and a slow decay has none") {
+  const auto rank_of = [](const std::vector<double>& values) {
+    const auto floor = floor_of(values, 1e4, 0);
+    return floor ? floor->rank : 0;
+  };
+  REQUIRE(rank_of({90, 20, 2, 0.5, 0.1, 0.099, 0.098, 0.096, 0.095}) == 4);
+  REQUIRE(rank_of({90, 20, 2, 0, 0, 0, 0, 0}) == 3);
+  REQUIRE(rank_of({90, 30, 12, 8, 4, 3.5, 3, 2.6, 2.4}) == 0);
+  REQUIRE(rank_of({90, 20, 0.1, 0.1}) == 0);  // Two values don't show that the rest are flat.
+}
+
+TEST_CASE("more runs are wanted only where they could change the answer") {
+  const auto close = [](const std::vector<double>& stabilities, Index runs, Index best) {
+    Evidence evidence;
+    for (Index rank = 1; const double stability : stabilities) {
+      evidence.scores[rank] = {.rank = rank, .component_stability = {stability}, .runs = runs};
+      ++rank;
+    }
+    const SelectOptions options{.max_rank = std::ssize(stabilities)};
+    const auto compare = [&](Index a, Index b) {
+      return 9.0 * (std::min(a, best) - std::min(b, best));
+    };
+    return StabilityRule{evidence, options, compare}.close_ranks();
+  };
+  using Ranks = std::vector<Index>;
+  REQUIRE(close({1, 0.5, 1, 0.4, -0.5, 0.55}, 10, 6) == Ranks{6, 4});
+  REQUIRE(close({1, 0.5, 1, 0.4, -0.5, 0.55}, 80, 6) == Ranks{6});
+  REQUIRE(close({1, 0.5, 1, 0.4, -0.5, 0.55}, 10, 3).empty());
+  REQUIRE(close({1, 1, 0.7, -0.5}, 10, 3) == Ranks{3});
+}
+
 TEST_CASE("the published rule wants a stable rank whose columns fit significantly better") {
   const auto verdict = [](double threshold) {
     const Evidence evidence{
@@ -249,10 +281,11 @@ TEST_CASE("coarse to fine finds the one stable rank of a wide range in a quarter
   for (Index truth = 2; truth <= 80; truth += 3) {
     Evidence evidence;
     Verdict verdict;
-    for (auto ranks = first_ranks(options); !ranks.empty();
+    for (auto ranks = first_ranks(evidence, options); !ranks.empty();
          ranks = next_ranks(evidence, options, verdict.rank)) {
       for (const Index k : ranks) {
-        evidence.scores[k] = {k, {k == truth ? 1.0 : 0.0}};
+        evidence.scores[k] = {
+            .rank = k, .component_stability = {k == truth ? 1.0 : 0.0}, .runs = 10};
         for (const Index each : {k - 1, k}) {
           evidence.losses[each] = 9 + (truth - each) * (each < truth ? 1 : 0.02);
         }

@@ -119,6 +119,44 @@ TEST_CASE("runs that fit worse are kept out of the stability, or begun again if 
   REQUIRE(left.stability() < 0.8);
 }
 
+TEST_CASE("components that can rotate are counted by the floor, and called not unique") {
+  const Matrix peaks = test::tabulate(
+      60, 4, [](Index i, Index c) { return std::exp(-std::pow((i - 21 - 6.0 * c) / 8, 2)); });
+  const Matrix spectra =
+      test::tabulate(4, 30, [](Index c, Index j) { return 2 + std::sin(0.1 * (c + 1) * j + c); });
+  const Matrix noise = test::random_matrix(60, 30, 1), clean = peaks * spectra;
+  const Matrix a =
+      test::tabulate(60, 30, [&](Index i, Index j) { return clean(i, j) + noise(i, j) / 500; });
+  const auto found =
+      select_rank(spread_out(a), quick, {.max_rank = 6, .runs = 5, .iterations = 300});
+  CAPTURE(found.reasons);
+  REQUIRE((found.rank == 4 && !found.unique && found.fit->relative_error < 0.005));
+  REQUIRE_THAT(found.reasons, Contains("not unique"));
+}
+
+TEST_CASE("the runs of a long matrix fit a sketch, which keeps a rare kind of line") {
+  const Axis axis = world().size() == 1 ? Axis::rows : Axis::cols;
+  const Matrix profiles =
+      test::tabulate(3, 64, [](Index c, Index j) { return j % 3 == c ? 1 : 0.02; });
+  const auto entry = [&](Index i, Index j) {
+    return profiles(i >= 99'950 ? 2 : i % 2, j) * (1 + (i * 7 + j * j) % 11 / 500.0) * (1 + i % 5);
+  };
+  const Matrix tall = test::tabulate(100'000, 64, entry);
+  const auto a = test::distribute<float>(axis == Axis::rows ? tall : transposed(tall),
+                                         Storage::row_major, test::row_grid());
+  const auto found = consensus(a, AutoRule{}, 3, {.runs = 3, .iterations = 20});
+  REQUIRE((found.expense.sampled_lines > 10'000 && found.expense.sampled_lines < 25'000));
+  REQUIRE(std::ranges::min(found.stability) > 0.95);
+  REQUIRE(found.fit->relative_error < 0.01);
+  const auto& [of_long, spread] = axis == Axis::rows ? std::tie(found.fit->w, *found.w_spread)
+                                                     : std::tie(found.fit->h, *found.h_spread);
+  const Matrix factor = whole(of_long), spreads = whole(spread);
+  const double rare = axis == Axis::rows ? factor(99'999, 2) : factor(2, 99'999);
+  REQUIRE(rare > 100 * (axis == Axis::rows ? factor(4, 2) : factor(2, 4)));
+  REQUIRE((std::ranges::max(spreads.values) > 0 &&
+           std::ranges::max(spreads.values) < 0.1 * std::ranges::max(factor.values)));
+}
+
 TEST_CASE("one odd row or column is named, and doesn't hide the rank") {
   Matrix a = three;
   for (Index j = 0; j < a.cols; ++j) a(20, j) = j % 7 == 0 ? 30 * three(20, j) + 30 : 0;

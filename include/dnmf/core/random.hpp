@@ -24,10 +24,11 @@ enum class Purpose : std::uint32_t {
   planted_places = 11,
   sample = 12,
   seeds = 13,
+  reservoir = 20,
 };
 
 /// Scrambles 64 bits (the finaliser of SplitMix64).
-DNMF_HOST_DEVICE constexpr std::uint64_t scramble(std::uint64_t n) {
+[[gnu::always_inline]] DNMF_HOST_DEVICE constexpr std::uint64_t scramble(std::uint64_t n) {
   n = (n ^ (n >> 30U)) * 0xbf58476d1ce4e5b9U;
   n = (n ^ (n >> 27U)) * 0x94d049bb133111ebU;
   return n ^ (n >> 31U);
@@ -49,7 +50,7 @@ class Random {
   /// Uniform in (0, 1).
   DNMF_HOST_DEVICE double uniform(Index i, Index j = 0) const { return unit(bits(i, j).v[0]); }
   /// The same from one scramble, which is several times quicker, for noise on every entry of A.
-  DNMF_HOST_DEVICE double quick_uniform(Index i, Index j) const {
+  [[gnu::always_inline]] DNMF_HOST_DEVICE double quick_uniform(Index i, Index j) const {
     const std::uint64_t key = std::uint64_t{key_.v[0]} << 32U | key_.v[1];
     return unit(high(scramble(key + i * 0x9e3779b97f4a7c15U + j * 0xd1342543de82ef95U)));
   }

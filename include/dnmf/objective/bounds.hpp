@@ -18,6 +18,13 @@ struct Reference {
   ByAxis<double> squares{0, 0};
 };
 
+/// A factor's graph, as Neighbours shows it.
+struct Smoothing {
+  double degree = 0;                ///< what its weights were divided by
+  double steepest = 0;              ///< the curvature that suits every row, with those weights
+  std::vector<double> roughness{};  ///< of each component: Σ g_ij·(x_i − x_j)² over the edges
+};
+
 /// The terms of one run. The caller fills in `sums`, in the run's own units, and calls `evaluate`.
 /// Nothing is allocated after construction, but by the terms themselves.
 class Bounds {
@@ -28,12 +35,18 @@ class Bounds {
       table->resize((rank + 1) * rank);
     }
     multipliers_.resize(rank);
+    for (const Axis axis : both_axes) strengths_[axis].resize(rank);
   }
 
   /// A factor's Gram matrix, and below it one row with the sums of its columns.
   DenseView<double> sums(Axis axis) { return view(sums_[axis]); }
   /// The curvature for a factor's rows, and below it one row with the slope.
   DenseView<double> bound(Axis axis) { return view(bounds_[axis]); }
+
+  /// The caller fills this in too, for a factor with a graph.
+  ByAxis<Smoothing> smoothing;
+  /// What each component of a row's pull is multiplied by, to be taken off its slope.
+  std::span<const double> strengths(Axis axis) const { return strengths_[axis]; }
 
   /// Renews both bounds, and returns the value of the terms that they stand for.
   double evaluate() {
@@ -45,7 +58,8 @@ class Bounds {
     return value * loss_scale();
   }
 
-  /// All that the terms add to a row of W, uniform ones too, as of the last `evaluate`.
+  /// All that the terms add to a row of W, uniform ones too, as of the last `evaluate`. A new row
+  /// has no neighbours, so a graph adds nothing.
   Quadratic on_w() {
     const Penalty uniform = objective_.penalty(Axis::rows);
     const double by = scales_.factors.rows;
@@ -54,7 +68,9 @@ class Bounds {
     for (Index j = 0; j < rank_; ++j) {
       all.slope.push_back(found(rank_, j) * by / scales_.loss + uniform.l1);
       for (Index l = 0; l < rank_; ++l) {
-        all.curvature.push_back(found(j, l) * by * by / scales_.loss + (j == l ? uniform.l2 : 0));
+        const double of_graph = j == l ? smoothing.rows.steepest * strengths_.rows[j] : 0;
+        all.curvature.push_back((found(j, l) - of_graph) * by * by / scales_.loss +
+                                (j == l ? uniform.l2 : 0));
       }
     }
     return all;
@@ -92,6 +108,15 @@ class Bounds {
 
   double multiplier(Index j) const { return j < rank_ ? multipliers_[j] : 1; }
 
+  /// What turns a component's roughness, in the run's units, into twice its penalty.
+  double graph_weight(Axis axis, Index j) const {
+    const AnyTerm* const term = objective_.smoothing(axis);
+    return term ? term->weight * smoothing[axis].degree * multiplier(j) * multiplier(j) : 0;
+  }
+  double roughness(Axis axis, Index j) const {
+    return objective_.smoothing(axis) ? graph_weight(axis, j) * smoothing[axis].roughness[j] : 0;
+  }
+
   double evaluate(Axis axis) {
     const FactorSums seen = shown(axis);
     const DenseView<double> own = bound(axis);
@@ -101,17 +126,22 @@ class Bounds {
       value += term.value(seen);
       term.add_bound(seen, {{own.row(rank_), seen.columns.size()}, own.slice_rows({0, rank_})});
     }
+    for (Index j = 0; j < rank_; ++j) value += roughness(axis, j) / 2;
     // The terms grow with the length of the other factor's component, and so pull on that too.
     for (Index j = 0; j < rank_; ++j) {
       const double squares = sums(other(axis))(j, j);
       if (!moves_scale(axis, j) || squares == 0) continue;
-      double growth = own(rank_, j) * seen.columns[j];
+      double growth = own(rank_, j) * seen.columns[j] + roughness(axis, j);
       for (Index l = 0; l < rank_; ++l) growth += own(j, l) * seen.gram(j, l);
       bound(other(axis))(j, j) = std::max(growth, 0.0) * loss_scale() / squares;
     }
     for_each_entry(own, [&](Index j, Index l, double entry) {
       own(j, l) = entry * multiplier(j) * multiplier(l) * loss_scale() / objective_.shares[axis];
     });
+    for (Index j = 0; j < rank_; ++j) {
+      strengths_[axis][j] = graph_weight(axis, j) * loss_scale();
+      own(j, j) += smoothing[axis].steepest * strengths_[axis][j];
+    }
     return value;
   }
 
@@ -121,6 +151,7 @@ class Bounds {
   Reference reference_;
   ByAxis<Table> sums_;
   ByAxis<Table> bounds_;
+  ByAxis<Table> strengths_;
   Table shown_;
   std::vector<double> multipliers_;
 };

@@ -49,6 +49,16 @@ struct Objective {
     return std::nullopt;
   }
 
+  /// A factor's term with a graph, or null.
+  const AnyTerm* smoothing(Axis axis) const {
+    const auto found = std::ranges::find_if(
+        terms[axis], [](const AnyTerm& term) { return term.graph.has_value(); });
+    return found == terms[axis].end() ? nullptr : &*found;
+  }
+  bool has_graph() const {
+    return smoothing(Axis::rows) != nullptr || smoothing(Axis::cols) != nullptr;
+  }
+
   bool has_terms() const { return !terms.rows.empty() || !terms.cols.empty(); }
   bool has_penalties() const {
     const auto is_penalty = [](const AnyTerm& term) { return !term.sums_to_one; };
@@ -75,7 +85,7 @@ struct Objective {
     return term.add_bound && (!term.uniform || of_unit_length());
   }
   bool has_bounds() const {
-    const auto bounded = [&](const AnyTerm& term) { return is_bounded(term); };
+    const auto bounded = [&](const AnyTerm& term) { return is_bounded(term) || term.graph; };
     return std::ranges::any_of(terms.rows, bounded) || std::ranges::any_of(terms.cols, bounded);
   }
 

@@ -3,6 +3,7 @@
 
 #include <dnmf/core/error.hpp>
 #include <dnmf/core/step.hpp>
+#include <dnmf/objective/graph.hpp>
 
 #include <functional>
 #include <string>
@@ -36,6 +37,12 @@ concept HasBound = requires(const T& term, const FactorSums& sums, TermBound bou
   term.add_bound(sums, bound);
 };
 
+template <class T>
+concept HasGraph = requires(const T& term) {
+  { term.graph } -> std::convertible_to<Graph>;
+  { term.weight } -> std::convertible_to<double>;
+};
+
 }  // namespace detail
 
 /// A penalty on one factor. It is plain host code that sees a few sums, so it needs no kernel and
@@ -52,11 +59,14 @@ concept HasBound = requires(const T& term, const FactorSums& sums, TermBound bou
 ///     Penalty penalty()         if the bound is always that; the kernels then apply it themselves
 ///     static bool needs_reference
 ///
-/// Simplex is the one term that is a constraint, and it has no value.
+/// Two terms have no value or bound of their own: Simplex, which is a constraint, and Smooth, which
+/// sees the rows of its graph.
 template <class T>
-concept Term = requires(const T& term) {
-  { term.name() } -> std::convertible_to<std::string>;
-} && std::copy_constructible<T> && (detail::HasBound<T> || requires { T::sums_to_one; });
+concept Term =
+    requires(const T& term) {
+      { term.name() } -> std::convertible_to<std::string>;
+    } && std::copy_constructible<T> &&
+    (detail::HasBound<T> || detail::HasGraph<T> || requires { T::sums_to_one; });
 
 namespace detail {
 
@@ -68,6 +78,7 @@ struct AnyTerm {
     needs_reference = requires { T::needs_reference; };
     if constexpr (requires { term.weight; }) weight = term.weight;
     if constexpr (requires { term.penalty(); }) uniform = term.penalty();
+    if constexpr (HasGraph<T>) graph = term.graph;
     if constexpr (HasBound<T>) {
       value = [term](const FactorSums& sums) { return term.value(sums); };
       add_bound = [term](const FactorSums& sums, TermBound to) { term.add_bound(sums, to); };
@@ -79,6 +90,7 @@ struct AnyTerm {
   bool sums_to_one = false;
   bool needs_reference = false;
   std::optional<Penalty> uniform;
+  std::optional<Graph> graph;
   std::function<double(const FactorSums&)> value;
   std::function<void(const FactorSums&, TermBound)> add_bound;
 };

@@ -7,6 +7,7 @@
 #include <dnmf/select/scheduler.hpp>
 #include <dnmf/select/sketch.hpp>
 #include <dnmf/solve/older_formats.hpp>
+#include <dnmf/solve/surveyed.hpp>
 
 namespace dnmf::detail {
 
@@ -179,14 +180,6 @@ class Ensemble {
 
   Scan scan() const { return {solver_.resources.threads}; }
 
-  Survey surveyed(const PreparedMatrix<T>& matrix) const {
-    const Known& known = settings.job.objective.known;
-    const SurveyRules rules{known.missing, solver_.rule.loss().allows_zeros(),
-                            !known.observed_only};
-    std::vector<Survey> parts;
-    return matrix.totals(rules, [&] { return survey(matrix.a, scan(), rules, parts); });
-  }
-
   /// Checks the options and the entries, and opens the records.
   void check() {
     const StageTimer timer{expense, "checking"};
@@ -204,7 +197,7 @@ class Ensemble {
     });
     const bool is_sparse = workload_of(a).sparse;
     const bool only_stored = objective.known.observed_only &= is_sparse;
-    totals = surveyed(matrix_);
+    totals = surveyed(matrix_, objective, scan().threads);
     if (totals.nonzeros == 0) {
       refuse("every entry of the matrix is zero: there is nothing to factorise");
     }
@@ -236,7 +229,7 @@ class Ensemble {
     job.runs = {{.rank = search.max_rank, .given = {search.fixed_w, search.fixed_h}}};
     sketch_ = Sketcher<T>{matrix_, solver_, job}.take(stride, records);
     expense.sampled_lines = sketch_->a.shape().along(Strategy::long_axis(matrix_.a.shape()));
-    totals = surveyed(*sketch_);
+    totals = surveyed(*sketch_, objective, scan().threads);
     settings.job.effort = Effort::on_sketch;
   }
 
@@ -289,6 +282,7 @@ class Ensemble {
     if (settings.keeps_h) words.push_back(1);
     if (matrix_.weights) words.push_back(fingerprint(*matrix_.weights, {}));
     for (const Axis axis : both_axes) {
+      if (const auto graph = neighbours_of(a, objective, axis)) words.push_back(graph->checksum);
       const GivenFactor& given = axis == Axis::rows ? o.fixed_w : o.fixed_h;
       if (!given) continue;
       std::uint64_t sum = 0;

@@ -132,7 +132,9 @@ class Scheduler {
 
   bool should_deal() const {
     const Spread spread = settings_.search.spread;
-    if (spread == Spread::matrix) return false;
+    // A process may have only its own rows of a graph.
+    const bool is_local = comm_.size() > 1 && settings_.job.objective.has_graph();
+    if (spread == Spread::matrix || (is_local && spread == Spread::automatic)) return false;
     Workload work = workload_of(matrix_.a);
     const auto entries = sum_of(comm_, work.entries(Block::whole(work.local)));
     const bool is_whole = comm_.size() == 1 && !work.streamed;

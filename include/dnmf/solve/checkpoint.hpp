@@ -95,7 +95,7 @@ class Checkpointer {
       : problem_(problem), comm_(problem.a.comm()), folder_(problem.job.checkpoints.folder) {}
 
   /// Collective. The runs' host copies must be up to date.
-  void save(std::span<RunState<T>> runs, Index iteration) {
+  void save(std::span<RunState<T>> runs, Index iteration, const std::filesystem::path& folder) {
     Words header{format.magic, format.version,  0,          0, 0, matrix_fingerprint(),
                  settings(),   word(iteration), runs.size()};
     for (const RunState<T>& run : runs) {
@@ -108,7 +108,7 @@ class Checkpointer {
     const Course& course = problem_.job.course;
     header.insert(header.end(), course.schedule.begin(), course.schedule.end());
     header.insert(header.end(), {word(course.place), course.schedule.size()});
-    publish_checkpoint(comm_, folder_, header,
+    publish_checkpoint(comm_, folder, header,
                        [&](const File& file) { return transfer(file, header, runs, true); });
   }
 
@@ -138,6 +138,9 @@ class Checkpointer {
     fingerprint_ = fingerprint(problem_.a, problem_.scan, problem_.loss.observed_only);
     if (const auto& weights = problem_.prepared.weights) {
       *fingerprint_ += scramble(fingerprint(*weights, problem_.scan));
+    }
+    for (const Axis axis : both_axes) {
+      if (problem_.neighbours[axis]) *fingerprint_ += scramble(problem_.neighbours[axis]->checksum);
     }
     return *fingerprint_;
   }

@@ -38,6 +38,8 @@ inline void check_terms(const Objective& objective, const RuleTraits& rule) {
   for (const Axis axis : both_axes) {
     for (const AnyTerm& term : objective.terms[axis]) {
       check_at_least_zero(text("the weight of the penalty '", term.name, "'"), term.weight);
+      if (term.graph && &term != objective.smoothing(axis))
+        refuse("a factor can have only one graph");
       if (!term.sums_to_one) continue;
       if (objective.simplex() != axis) refuse(option("simplex"), " can't hold for both factors");
       if (rule.keeps_simplex) continue;

@@ -153,6 +153,11 @@ Bounds bounds_at(const Problem<T>& problem, const RunState<T>& run) {
       std::copy_n(column_totals(factor).begin(), k, table.row(k));
     });
     sum_in_place(problem.sharers[other(axis)], std::span(table.data, table.shape().size()));
+    if (!problem.neighbours[axis]) continue;
+    typename Neighbours<T>::Room room;
+    std::ranges::copy(
+        problem.neighbours[axis]->pull(run.factors[axis].factor, {}, problem.plan.threads, room),
+        bounds.smoothing[axis].roughness.begin());
   }
   return bounds;
 }

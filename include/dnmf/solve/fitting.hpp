@@ -14,6 +14,14 @@ struct Prelude {
   bool stopped = false;  ///< whether it was asked to stop, so that the fit takes no step
 };
 
+/// This process's rows of the rule's product for a factor, which `scale` puts in the caller's
+/// units.
+template <Scalar T>
+struct ScaledProduct {
+  DenseBlock<T> product;
+  double scale = 1;
+};
+
 /// Every member is collective.
 template <Scalar T>
 class Fitting {
@@ -27,6 +35,12 @@ class Fitting {
   /// Takes half-steps in one factor alone, which don't count as iterations. They suit rows that are
   /// new to the fit, and one is enough for least squares.
   virtual void solve_for(Axis axis, Index steps) = 0;
+
+  /// The first part of a half-step of a job's only run, for a driver that takes the rest itself.
+  virtual ScaledProduct<T> product_for(Axis axis) = 0;
+
+  /// Writes a checkpoint now, and goes on.
+  virtual void checkpoint(const std::filesystem::path& folder) = 0;
 
   /// Begins the count of iterations again from the present factors, after the values of A have
   /// changed in place. It reads A once, to check them.
@@ -57,6 +71,8 @@ class Finished final : public Fitting<T> {
 
   bool step(Index /*iterations*/) override { return false; }
   void solve_for(Axis /*axis*/, Index /*steps*/) override { refuse_more(); }
+  ScaledProduct<T> product_for(Axis /*axis*/) override { refuse_more(); }
+  void checkpoint(const std::filesystem::path& /*folder*/) override { refuse_more(); }
   void refit() override { refuse_more(); }
   Progress progress() override { return {fits_.front().iterations}; }
   void copy_factor(Axis /*axis*/, DenseView<T> /*tall*/) override { refuse_more(); }
@@ -64,7 +80,9 @@ class Finished final : public Fitting<T> {
   std::vector<Factorization<T>> finish() override { return std::move(fits_); }
 
  private:
-  static void refuse_more() { fail("the fit has finished, and has only its results left"); }
+  [[noreturn]] static void refuse_more() {
+    fail("the fit has finished, and has only its results left");
+  }
 
   std::vector<Factorization<T>> fits_;
 };

@@ -62,6 +62,7 @@ class Half {
         summaries_(engine.array({2 * summary_rows(), run.spec.rank})),
         is_bounded_(problem.objective.has_bounds()),
         bound_(engine.array({is_bounded_ ? run.spec.rank + 1 : 0, run.spec.rank})),
+        strengths_(engine.array({problem.neighbours[axis] ? 1 : 0, run.spec.rank})),
         bounded_(engine.array(
             {is_bounded_ && loss_.is_linear() ? 2 * summary_rows() : 0, run.spec.rank})),
         order_(engine.indices(sort_by_group(problem.filter(run.spec).holdout, axis, pieces))),
@@ -98,6 +99,16 @@ class Half {
     const T* const slope = bound.row(bound.cols);
     common_slope_ =
         loss_.is_linear() ? std::max(*std::max_element(slope, slope + bound.cols), T{0}) : 0;
+    has_rest_ = std::any_of(bound.data, slope, [](T curvature) { return curvature < 0; });
+  }
+  /// Likewise, for a factor with a graph: see Bounds::strengths.
+  void adopt_strengths(DenseView<const T> strengths) { engine_.put(strengths_.view(), strengths); }
+
+  /// Where a graph's pulls are among some rows of the state: after the rule's own columns.
+  template <MemorySpace Space>
+  DenseView<T, Space> pulls_in(DenseView<T, Space> state) const {
+    const Index columns = strengths_.view().rows * run_.spec.rank;
+    return state.slice_cols({traits_.state_columns, traits_.state_columns + columns});
   }
 
   /// On lane 0. Takes the whole factor's summaries, for the other half's update.
@@ -236,7 +247,8 @@ class Half {
       const View changed{const_cast<T*>(p.data), p.rows, p.cols, p.row_stride};
       step.for_each_row(
           p.rows, AddBound<View, ConstView>{loss_.product, x.factor, changed, s, bound_.view(),
-                                            across.rest(g), context_.penalty, common_slope_});
+                                            across.rest(g), context_.penalty, common_slope_,
+                                            has_rest_, pulls_in(x.state), strengths_.view()});
       step.context.penalty.l1 += common_slope_;
     }
     const Index kept = keeps_rows_ ? x.factor.cols : 0;
@@ -303,8 +315,10 @@ class Half {
   typename E::Array summaries_;
   bool is_bounded_;
   typename E::Array bound_;
+  typename E::Array strengths_;  ///< of a graph's pulls
   typename E::Array bounded_;  ///< the summaries with the other half's bound, and then their rests
   double common_slope_ = 0;
+  bool has_rest_ = false;
   std::vector<Range> group_rows_;
   typename E::Indices order_;
   typename E::Indices filled_lines_;

@@ -89,6 +89,20 @@ class Loop {
     }
   }
 
+  /// Collective. Writes the product for a factor of the only run, in one read of A, to padded rows.
+  void product_for(Axis axis, DenseView<T> to) {
+    now_ = {};
+    primed_ = false;
+    if (plan_.tiled || axis == x_axis()) return pass(axis, {.product_to = to});
+    Run& run = runs_.front();
+    attempt([&] { engine_.fold(run.sums); });
+    pass(x_axis(), {.accumulates = true});
+    attempt([&] { engine_.fold(run.sums); });
+    const View product = run.sums.view(0).slice_rows({0, run.product_rows});
+    sum_over(y_sharers(), 0, product);
+    attempt([&] { engine_.fetch(to, product); });
+  }
+
   /// This process's share of what the last iteration watched in a run.
   Watched watched(const RunState<T>& state) {
     Watched found;
@@ -161,6 +175,7 @@ class Loop {
     Index updates = 0;         ///< of that piece of the axis's factor
     bool accumulates = false;  ///< the product and the summary that update Y
     std::span<const Measurement<T>> measurements{};
+    std::optional<DenseView<T>> product_to{};  ///< on the host, for that factor's product
   };
 
   /// A tile on its lane, in a pass over the pieces of `axis`.
@@ -220,7 +235,7 @@ class Loop {
   /// Collective. One read of A, for all runs. The pieces of `axis` are dealt out to the lanes in
   /// order, and each is a row of tiles: just one, unless the plan is tiled.
   void pass(Axis axis, Tasks tasks) {
-    const bool computes = tasks.updates > 0 || tasks.accumulates;
+    const bool computes = tasks.updates > 0 || tasks.accumulates || tasks.product_to;
     if (!computes && tasks.measurements.empty()) return;
     for_each_run([&](Run& run) {
       if (tasks.updates > 0) renew_bound(run, axis);
@@ -274,6 +289,7 @@ class Loop {
       operands = axis == x_axis() ? TileOperands{a, rows.factor, held, at.weights}
                                   : TileOperands{a, held, rows.factor, at.weights}.transposed();
     });
+    if (tasks.product_to) export_product(at, run, operands, p, tasks.product_to->slice_rows(where));
     Moment now = now_;
     for (Index left = tasks.updates; left > 0; --left, now.first = false) {
       attempt([&] {
@@ -303,6 +319,18 @@ class Loop {
       y.factor.release(lane, y_rows, false);
       x.factor.release(lane, where, tasks.updates > 0 && at.is_last);
     });
+  }
+
+  /// Collective. Adds a tile's part to its piece's product, and writes that once it is whole.
+  void export_product(const Visit& at, Run& run, const TileOperands& operands, View p,
+                      DenseView<T> to) {
+    attempt([&] {
+      if (at.is_first) engine_.clear(at.lane, p);
+      engine_.product(at.lane, run.loss, operands, p, nullptr);
+    });
+    if (!at.is_last) return;
+    sum_over(problem_.sharers[at.axis], at.lane, p);
+    attempt([&] { engine_.join(), engine_.fetch(to, p), engine_.fork(); });
   }
 
   /// Collective. Updates Y from what the last pass accumulated.
@@ -386,13 +414,31 @@ class Loop {
         engine_.fetch(on_host, table);
         copy(on_host, terms.bounds.sums(each));
       });
+      if (problem_.neighbours[each]) renew_pulls(run, each);
     }
     attempt([&] {
       const double value = terms.bounds.evaluate();
       if (axis == Axis::cols && problem_.a.comm().rank() == 0) terms.value = value;
       copy(terms.bounds.bound(axis), on_host);
       run.half(axis).adopt_bound(on_host);
+      if (!problem_.neighbours[axis]) return;
+      std::ranges::copy(terms.bounds.strengths(axis), on_host.data);
+      run.half(axis).adopt_strengths(on_host.slice_rows({0, 1}));
     });
+  }
+
+  /// Collective. Shows the terms how rough a factor is, and gives each row its neighbours' pull.
+  /// The host does that, so a GPU's copy of the factor goes there and back.
+  void renew_pulls(Run& run, Axis axis) {
+    RunHalf& half = run.half(axis);
+    const HostFactor<T>& host = run.state.factors[axis];
+    attempt([&] { half.factor.download(); });
+    std::ranges::copy(
+        problem_.neighbours[axis]->pull(host.factor, half.pulls_in(host.state.mutable_view()),
+                                        plan_.threads, run.terms->for_graphs),
+        run.terms->bounds.smoothing[axis].roughness.begin());
+    host.evict();
+    attempt([&] { half.factor.upload(); });
   }
 
   void adopt_summary(Run& run, Axis axis) {

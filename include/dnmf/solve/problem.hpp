@@ -5,6 +5,7 @@
 #include <dnmf/batch/sizes.hpp>
 #include <dnmf/solve/checks.hpp>
 #include <dnmf/solve/empty_lines.hpp>
+#include <dnmf/solve/neighbours.hpp>
 #include <dnmf/solve/prepared.hpp>
 
 namespace dnmf::detail {
@@ -63,7 +64,8 @@ Workload workload_of(const AnyMatrix<T>& a) {
           .on_device = dynamic_cast<const OnDevice*>(reader->streamed()) != nullptr,
           .major = any[2] > 0 ? Axis::cols : Axis::rows,
           .entries = entries,
-          .scalar_bytes = sizeof(T)};
+          .scalar_bytes = sizeof(T),
+          .narrow_bytes = reader->narrow_type().bytes};
 }
 
 /// Collective. This process's plan, cut as finely as any process needs.
@@ -99,9 +101,14 @@ class CountedSource final : public BatchSource<T> {
   explicit CountedSource(const AnyMatrix<T>& a) : reader_(a) {}
 
   Batch<T> read(Block block, BatchSlot<T>& slot) override {
-    bytes += reader_.bytes(block);
+    bytes += reader_.stored_bytes(block);
     return reader_.read(block, slot);
   }
+  StoredBatch<T> read_stored(Block block, BatchSlot<T>& slot) override {
+    bytes += reader_.stored_bytes(block);
+    return reader_.read_stored(block, slot);
+  }
+  NarrowType narrow_type() const override { return reader_.narrow_type(); }
   bool is_sparse() const override { return reader_.is_sparse(); }
   Axis major() const override { return reader_.major(); }
   Index entries(Block block) const override { return reader_.entries(block); }
@@ -122,10 +129,22 @@ std::shared_ptr<CountedSource<T>> count_reads(AnyMatrix<T>& a) {
   return counted;
 }
 
-/// A Stop by rows keeps each row as it was before the step, after the rule's own state.
-inline RuleTraits with_state_for(const Stop& stop, RuleTraits rule, Index rank) {
-  if (stop.by_rows) rule.state_columns += rank;
+/// After the rule's own state, a graph keeps each row's pull, and then a Stop by rows keeps the row
+/// as it was before the step.
+inline RuleTraits with_state_for(const Job& job, RuleTraits rule, Index rank) {
+  if (job.objective.has_graph()) rule.state_columns += rank;
+  if (job.stop.by_rows) rule.state_columns += rank;
   return rule;
+}
+
+/// Collective. This process's part of a factor's graph, if it has one.
+template <Scalar T>
+std::optional<Neighbours<T>> neighbours_of(const AnyMatrix<T>& a, const Objective& objective,
+                                           Axis axis) {
+  const AnyTerm* const term = objective.smoothing(axis);
+  if (term == nullptr) return std::nullopt;
+  return Neighbours<T>{*term->graph, a.comm(), sharers_of(a.comm(), a.layout().grid, other(axis)),
+                       a.layout().bounds(axis), axis == Axis::rows ? "W" : "H"};
 }
 
 template <Scalar T>
@@ -136,12 +155,13 @@ struct Problem {
       : prepared(matrix),
         a(matrix.a),
         job(std::move(asked)),
-        rule(with_state_for(job.stop, std::move(traits), job.rank())),
+        rule(with_state_for(job, std::move(traits), job.rank())),
         work(checked_workload()),
         loss(loss_of(rule, work, objective.known)),
         // These come before the plan, since a new communicator may take a GPU's memory.
         sharers{sharers_of(a.comm(), work.grid, Axis::rows),
                 sharers_of(a.comm(), work.grid, Axis::cols)} {
+    for (const Axis axis : both_axes) neighbours[axis] = neighbours_of(a, objective, axis);
     counted_ = count_reads(a);
     const auto visit = make_device_current(a);
     work.resources = resources(work_of(work) / work.runs);
@@ -225,7 +245,13 @@ struct Problem {
   /// The terms of a run, in its own units.
   Bounds bounds(const RunSpec& run) const {
     const Scales scales{loss_scale(), {factor_scale(Axis::rows), factor_scale(Axis::cols)}};
-    return {objective, run.rank, scales, run.reference};
+    Bounds made{objective, run.rank, scales, run.reference};
+    for (const Axis axis : both_axes) {
+      if (!neighbours[axis]) continue;
+      made.smoothing[axis] = {neighbours[axis]->degree, Neighbours<T>::steepest,
+                              std::vector<double>(run.rank)};
+    }
+    return made;
   }
 
   Penalty penalty(Axis axis) const {
@@ -253,6 +279,7 @@ struct Problem {
   Loss loss;  ///< with no floor
   /// The processes that hold the same range of an axis, and so the same rows of its factor.
   ByAxis<AnyCommunicator> sharers;
+  ByAxis<std::optional<Neighbours<T>>> neighbours;
   Plan plan;
   Scan scan;
   Survey totals;

@@ -22,6 +22,9 @@ class FitSession {
   /// Begins again from the present factors, after the caller has changed the matrix's values in
   /// place. It costs one read of the matrix.
   void refit() { fitting_->refit(); }
+  /// Writes a checkpoint now. A session of the same matrix and options goes on from it, on any
+  /// number of processes, if its `checkpoints` name the folder and say `resume`.
+  void checkpoint(const std::filesystem::path& folder) { fitting_->checkpoint(folder); }
 
   /// The iterations since the start or the last `refit`, and the latest loss. Not collective.
   Progress progress() const { return fitting_->progress(); }

@@ -30,7 +30,7 @@ class Solver final : public Fitting<T> {
         poll_every_(max_of(comm_, work_of(problem_.work)) > 1e10 ? 1 : judge_every) {
     together(comm_, [&] {
       for (const RunSpec& spec : job_.runs) {
-        const RuleTraits traits = with_state_for(job_.stop, rule_.traits(spec.rank), spec.rank);
+        const RuleTraits traits = with_state_for(job_, rule_.traits(spec.rank), spec.rank);
         states_.push_back(empty_run(problem_, spec, traits.state_columns));
       }
       means_.resize(job_.rank());
@@ -77,6 +77,25 @@ class Solver final : public Fitting<T> {
     const MaskedTraps masked;
     if (!problem_.is_frozen(axis)) loop_->solve_for(axis, steps);
     loop_->pending.raise_together(comm_);
+  }
+
+  ScaledProduct<T> product_for(Axis axis) override {
+    const MaskedTraps masked;
+    const Shape shape{problem_.work.local.along(axis),
+                      problem_.loss.product_columns(job_.rank(), sizeof(T))};
+    const DenseBlock<T> product = together(comm_, [&] { return padded_block<T>(shape); });
+    loop_->product_for(axis, product.mutable_view());
+    loop_->pending.raise_together(comm_);
+    return {product, problem_.factor_scale(axis) / problem_.loss_scale()};
+  }
+
+  void checkpoint(const std::filesystem::path& folder) override {
+    const Timeline::Scope scope{bound_->timeline, Phase::checkpoint};
+    download_all();
+    for (const RunState<T>& run : states_) {
+      if (run.status != Standing::beaten) loop_->gather_state(run);
+    }
+    checkpointer_.save(states_, iteration_, folder);
   }
 
   void refit() override {
@@ -245,14 +264,10 @@ class Solver final : public Fitting<T> {
     if (!goes_on()) return;
     stopped_ = shared_[0] > 0;
     if ((!stopped_ && shared_[1] == 0) || checkpoints.folder.empty()) return;
-    const Timeline::Scope scope{bound_->timeline, Phase::checkpoint};
     const Stopwatch saving;
-    download_all();
-    for (const RunState<T>& run : states_) {
-      if (run.status != Standing::beaten) loop_->gather_state(run);
-    }
+    download_all();  // What goes wrong here is no fault of the file's, so it ends the run.
     try {
-      checkpointer_.save(states_, iteration_);
+      checkpoint(checkpoints.folder);
     } catch (const Error& error) {
       // A run that could still finish is worth more than its checkpoint.
       if (stopped_ || error.kind() == Error::Kind::interrupted) throw;

@@ -77,6 +77,7 @@ struct StagedRun {
     typename E::Array table;  ///< for a factor's sums
     DenseBlock<T> on_host;    ///< for those, and for a bound
     double value = 0;         ///< on process 0: that of the new W with the old H
+    typename Neighbours<T>::Room for_graphs{};
   };
 
   RunState<T>& state;

@@ -42,14 +42,18 @@ struct AddBound {
   /// For least squares, the rule's L1 penalty includes this much of each slope. It is the largest
   /// one, so p only grows.
   double common_slope = 0;
+  bool has_rest = true;  ///< false where no curvature is negative
+  /// With a graph, the slope of row i loses pulls(i, j)·strengths(0, j); see PullRows.
+  ConstView pulls{};
+  ConstView strengths{};
 
   DNMF_HOST_DEVICE void operator()(Index i) const {
     const Index k = x.cols;
     for (Index j = 0; j < k; ++j) {
-      const double slope = bound(k, j);
+      const double slope = slope_of(i, j);
       if (product == Product::linear) {
         double pull = common_slope - slope;
-        for (Index l = 0; l < k; ++l) pull += rest(j, l) * x(i, l);
+        for (Index l = 0; has_rest && l < k; ++l) pull += rest(j, l) * x(i, l);
         p(i, j) += pull;
       } else if (product == Product::newton) {
         p(i, j) -= slope;
@@ -61,6 +65,10 @@ struct AddBound {
   }
 
  private:
+  DNMF_HOST_DEVICE double slope_of(Index i, Index j) const {
+    return bound(x.cols, j) - (pulls.cols > 0 ? pulls(i, j) * strengths(0, j) : 0);
+  }
+
   /// A multiplicative step takes the gradient's positive part below, and its negative part above.
   ///
   /// The curvature's part grows with x. Held at its present value, it would make a strong penalty
@@ -68,7 +76,7 @@ struct AddBound {
   /// is the bound's minimum under KL, and stops short of it under the other losses.
   DNMF_HOST_DEVICE void split(Index i, Index j) const {
     const Index k = x.cols;
-    const double slope = bound(k, j);
+    const double slope = slope_of(i, j);
     double curved = 0, pull = slope > 0 ? 0 : -slope;
     for (Index l = 0; l < k; ++l) {
       const double part = bound(j, l) * x(i, l);

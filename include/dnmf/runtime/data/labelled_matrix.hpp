@@ -3,6 +3,8 @@
 
 #include <dnmf/io/options.hpp>
 #include <dnmf/matrix/compressed.hpp>
+#include <dnmf/matrix/numbered.hpp>
+#include <dnmf/matrix/own_block.hpp>
 
 namespace dnmf {
 namespace detail {
@@ -11,36 +13,6 @@ namespace detail {
 struct LastingLabels {
   LabelSource source;
   std::vector<std::string> operator()(Range range) const { return source(range); }
-};
-
-/// Lets a source count rows from its process's own first one, and checks its sparse batches.
-template <Scalar T>
-class OwnRowsSource final : public BatchSource<T> {
- public:
-  OwnRowsSource(std::shared_ptr<BatchSource<T>> source, Block mine)
-      : source_(std::move(source)), mine_(mine) {}
-
-  bool is_sparse() const override { return source_->is_sparse(); }
-  Axis major() const override { return source_->major(); }
-  Index entries(Block block) const override {
-    return block.empty() ? 0 : source_->entries(block.within(mine_));
-  }
-  void read_ahead(Block block) override { source_->read_ahead(block.within(mine_)); }
-  Batch<T> read(Block block, BatchSlot<T>& slot) override {
-    const Batch<T> batch = source_->read(block.within(mine_), slot);
-    if (const auto* sparse = std::get_if<SparseView<T>>(&batch)) check_structure(*sparse);
-    return batch;
-  }
-  NarrowType narrow_type() const override { return source_->narrow_type(); }
-  StoredBatch<T> read_stored(Block block, BatchSlot<T>& slot) override {
-    const StoredBatch<T> stored = source_->read_stored(block.within(mine_), slot);
-    if (stored.sparse()) check_structure(*stored.sparse(), stored.narrow);
-    return stored;
-  }
-
- private:
-  std::shared_ptr<BatchSource<T>> source_;
-  Block mine_;
 };
 
 }  // namespace detail
@@ -62,18 +34,6 @@ inline LabelSource labels_from(std::vector<std::string> list) {
     }
     return std::vector<std::string>(all->begin() + range.begin, all->begin() + range.end);
   });
-}
-
-/// Collective. As `stream`, where each process brings some rows, of the shape `mine`, and its
-/// source counts them from 0. Reading throws for a sparse batch whose indices are out of range or
-/// order.
-template <Scalar T>
-AnyMatrix<T> stream_own_rows(const AnyCommunicator& comm, Shape mine,
-                             std::shared_ptr<BatchSource<T>> source) {
-  const Layout layout = detail::layout_of_blocks(comm, mine, RowPartition{});
-  return {comm, layout,
-          StreamedBlock<T>{std::make_shared<detail::OwnRowsSource<T>>(std::move(source),
-                                                                      layout.block(comm.rank()))}};
 }
 
 /// A matrix in memory or behind a BatchSource, with the labels of all its rows and columns if it
@@ -100,6 +60,14 @@ class LabelledMatrix {
                  LabelSource cols = {})
       : LabelledMatrix(wrap(SelfCommunicator{}, whole), std::move(rows), std::move(cols)) {}
 
+  /// A session of it takes and gives the application's own lines.
+  template <LocalBlock Local>
+  LabelledMatrix(const NumberedMatrix<Local>& matrix, LabelSource rows = {}, LabelSource cols = {})
+      : state_(std::make_shared<const State>(State{AnyMatrix<typename Local::value_type>{matrix},
+                                                   std::move(rows), std::move(cols),
+                                                   matrix.numbering})) {}
+
+  const std::optional<Numbering>& numbering() const { return state_->numbering; }
   const Entries& entries() const { return state_->entries; }
   const LabelSource& labels(Axis axis) const {
     return axis == Axis::rows ? state_->rows : state_->cols;
@@ -112,6 +80,7 @@ class LabelledMatrix {
     Entries entries;
     LabelSource rows;
     LabelSource cols;
+    std::optional<Numbering> numbering{};
   };
   std::shared_ptr<const State> state_;
 };

@@ -1,6 +1,7 @@
 // The verbs select and consensus.
 #pragma once
 
+#include <dnmf/runtime/model/findings.hpp>
 #include <dnmf/runtime/model/model_state.hpp>
 #include <dnmf/runtime/model/record.hpp>
 #include <dnmf/runtime/model/result_folder.hpp>
@@ -22,6 +23,7 @@ inline SelectOptions ensemble_options(const Context& context, const Settings& se
   options.noise = settings.real("noise");
   options.spread = spreads.at(settings.text("spread"));
   options.runs_at_once = settings.integer("runs_at_once");
+  options.samples = settings.text("sample") == "auto";
   options.checkpoints = checkpoints_of(context, settings);
   return options;
 }
@@ -210,6 +212,9 @@ class EnsembleCall {
   void arrange(ModelState& model, const std::vector<Outlier>& outliers) const {
     model.record["outliers"] = tell_outliers(model, outliers);
     finish_components(model, names_);
+    add_findings(model, data_, loaded_,
+                 {options_.fixed_w.shape().cols, options_.fixed_h.shape().rows});
+    tell_findings(model);
   }
 
   void explain(ModelState& consensus, Index runs) const {

@@ -68,8 +68,8 @@ class Strategy {
   using Strides = std::span<const Index>;
 
   std::vector<Stage> stages() const {
+    if (job_.effort == Effort::rough) return {{.steps = cheapest_steps()}};
     if (objective_.fixed_components() == rank_) return {held()};
-    if (job_.effort == Effort::rough) return {{.steps = coarse_steps()}};
     // A term that needs a reference is sized for this rank and this matrix.
     if (job_.stop.iterations == 0 || objective_.needs_reference() || has_given_start())
       return {last({})};
@@ -85,7 +85,9 @@ class Strategy {
 
   // What the job is like.
 
-  bool is_one_of_many() const { return job_.effort == Effort::one_of_many || job_.effort == Effort::on_sketch; }
+  bool is_one_of_many() const {
+    return job_.effort == Effort::one_of_many || job_.effort == Effort::on_sketch;
+  }
   double lines() const { return 1.0 * shape_.rows + shape_.cols; }
   bool is_dense() const { return evidence_ >= tuning::dense_share * shape_.rows * shape_.cols; }
   /// The evidence for each unknown of the short factor, in a sample.
@@ -129,25 +131,30 @@ class Strategy {
     return {.kind = hals, .sweeps = static_cast<Index>(sweeps), .extrapolated = 1};
   }
 
-  /// For a run that is near a minimum.
-  Steps fine_steps() const {
-    if (newton_pays()) return {.kind = newton, .sweeps = Newton{}.sweeps, .extrapolated = 1};
+  Steps cheapest_steps() const {
     return is_least_squares(objective_) ? least_squares_steps()
                                         : Steps{.kind = lifted, .extrapolated = 1};
   }
 
-  /// Far from a minimum, multiplicative steps gain as much as Newton's and cost far less.
-  Steps coarse_steps() const {
-    return replaces_ratios() ? Steps{.kind = lifted, .extrapolated = 1} : fine_steps();
+  /// For a run that is near a minimum.
+  Steps fine_steps() const {
+    if (!newton_pays()) return cheapest_steps();
+    return {.kind = newton, .sweeps = Newton{}.sweeps, .extrapolated = 1};
   }
+
+  /// Far from a minimum, multiplicative steps gain as much as Newton's and cost far less.
+  Steps coarse_steps() const { return replaces_ratios() ? cheapest_steps() : fine_steps(); }
 
   // The samples.
 
   /// Each sample's stride, from the smallest sample to the largest. Small or very sparse matrices
-  /// get none. Nor does a hold-out, whose hidden entries a sample would see.
+  /// get none. Nor does a hold-out, whose hidden entries a sample would see, or a graph over those
+  /// lines.
   std::vector<Index> sample_strides() const {
     const auto holds_out = [](const RunSpec& run) { return run.holdout_fold.has_value(); };
-    if (objective_.fixed[long_axis(shape_)] > 0 || std::ranges::any_of(job_.runs, holds_out)) {
+    const Axis axis = long_axis(shape_);
+    if (objective_.fixed[axis] > 0 || objective_.smoothing(axis) != nullptr ||
+        std::ranges::any_of(job_.runs, holds_out)) {
       return {};
     }
     const auto suffices = [&](Index stride, double least) {
