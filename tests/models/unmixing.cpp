@@ -109,14 +109,32 @@ TEST_CASE("The minimum volume finds spectra that no pixel shows") {
   CHECK(distance(factors_of(fit_of(dense(larger), twenty)).w, expected.w) < 1e-7);
 }
 
+TEST_CASE("The minimum volume needs neither shares that sum to 1 nor every entry") {
+  const Scene scene{0.8};
+  const Matrix sizes = random_matrix(400, 1, 5), chance = random_matrix(400, 30, 6);
+  const auto [on_simplex, gaps] =
+      GENERATE(table<bool, double>({{false, 0}, {true, 0.2}, {false, 0.2}}));
+  CAPTURE(on_simplex, gaps);
+  const Matrix a = tabulate(400, 30, [&, closed = on_simplex, share = gaps](Index i, Index j) {
+    const bool is_unknown = chance(i, j) < 0.1 + share || (share > 0 && i == 7);
+    return is_unknown ? std::nan("") : scene.a(i, j) * (closed ? 1 : sizes(i, 0));
+  });
+  const Settings unmix{
+      {"rank", 3}, {"min_volume", 0.05}, {"missing", gaps > 0}, {"simplex", on_simplex ? "w" : ""}};
+  CHECK(scene.worst_angle(factors_of(fit_of(dense(a), unmix)).h) < 1.5);
+  const Settings few = unmix.with(steps(3, 10));
+  CHECK(distance(factors_of(fit_of(dense(a, grids().front()), few.with({{"batches", 3}}))).h,
+                 factors_of(fit_of(dense(a), few)).h) < 1e-6);
+}
+
 TEST_CASE("Constraints that can't be kept are refused by name") {
   const LabelledMatrix a = dense(Scene{1, 20}.a);
   const Settings simplex{{"rank", 3}, {"simplex", "w"}};
   const Settings volume = simplex.with({{"min_volume", 0.05}});
-  CHECK_THROWS_WITH(fit_of(a, {{"rank", 3}, {"min_volume", 0.05}}), Contains("needs `simplex`"));
+  CHECK_THROWS_WITH(fit_of(a, {{"rank", 3}, {"min_volume", 0.05}, {"l1_w", 1}}),
+                    Contains("`simplex` or else no penalty"));
   CHECK_THROWS_WITH(fit_of(a, simplex.with({{"min_volume", -1}})), Contains("0 or more"));
   CHECK_THROWS_WITH(fit_of(a, volume.with({{"loss", "kl"}})), Contains("Frobenius"));
-  CHECK_THROWS_WITH(fit_of(a, volume.with({{"missing", true}})), Contains("missing values"));
   CHECK_THROWS_WITH(fit_of(a, simplex.with({{"solver", "mu"}})), Contains("use hals"));
   CHECK_THROWS_WITH(fit_of(a, simplex.with({{"normalize", true}})), Contains("undo its sums"));
 }

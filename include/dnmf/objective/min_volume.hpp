@@ -6,8 +6,8 @@
 namespace dnmf {
 
 /// The penalty (λ/2)·logdet(I + XᵀX/δ), which draws the components together (Fu, Huang, Yang, Ma
-/// and Sidiropoulos, 2016). It finds components that no line of A shows pure, and needs a Simplex
-/// on the other factor.
+/// and Sidiropoulos, 2016). It finds components that no line of A shows pure. The scale comes from
+/// a Simplex on the other factor or, with none, from holding that factor's components at length 1.
 ///
 /// λ is the weight times ‖A − WH‖²/k, and δ is a thousandth of a component's mean squared length.
 /// Both are taken at the reference, so the weight is free of A's scale, and every run and every

@@ -29,7 +29,8 @@ struct Objective {
   ByAxis<std::vector<AnyTerm>> terms{};
   ByAxis<Index> fixed{0, 0};  ///< how many leading components of each factor stay as given
   /// Whether a penalty on one factor alone is taken with the other's components at length 1. It
-  /// has no minimum otherwise, since one factor can shrink while the other grows.
+  /// has no minimum otherwise, since one factor can shrink while the other grows. A term that
+  /// needs a reference is always taken so.
   bool fixes_scale = false;
   /// The share of the whole matrix's rows, and of its columns, that a sample has.
   ByAxis<double> shares{1, 1};
@@ -75,7 +76,8 @@ struct Objective {
 
   /// The factor whose free components count as having length 1.
   std::optional<Axis> of_unit_length() const {
-    if (!fixes_scale || simplex() || terms.rows.empty() == terms.cols.empty()) return std::nullopt;
+    if (simplex() || terms.rows.empty() == terms.cols.empty()) return std::nullopt;
+    if (!fixes_scale && !needs_reference()) return std::nullopt;
     return terms.rows.empty() ? Axis::rows : Axis::cols;
   }
 

@@ -50,11 +50,12 @@ inline void check_terms(const Objective& objective, const RuleTraits& rule) {
   if (!objective.needs_reference()) return;
   const std::string volume = option("min_volume");
   const std::optional<Axis> simplex = objective.simplex();
-  if (!simplex || std::ranges::any_of(objective.terms[*simplex], &AnyTerm::needs_reference)) {
-    refuse(volume, " needs ", option("simplex"), " on the other factor, which fixes the scale");
+  if (simplex ? std::ranges::any_of(objective.terms[*simplex], &AnyTerm::needs_reference)
+              : !objective.of_unit_length()) {
+    refuse(volume, " needs the other factor to fix the scale, so that must have ",
+           option("simplex"), " or else no penalty");
   }
   if (objective.beta != 2) refuse(volume, " needs the Frobenius loss");
-  if (!objective.known.is_plain()) refuse(volume, " can't go with missing values or weights");
 }
 
 /// All that can be checked without the matrix, or the runs.
@@ -102,7 +103,11 @@ inline void check_run(const RunSpec& run, const Objective& objective, const Work
            " can't go with some fixed components of the same factor: fix those of the other");
   }
   const Known& known = objective.known;
-  if (run.start != Start::random && (known.missing || known.observed_only || run.holdout_fold)) {
+  // Such a run is given the reference, which allows for gaps.
+  const bool begins_at_reference =
+      objective.needs_reference() && run.start == Start::spa && !run.given.rows && !run.given.cols;
+  const bool has_gaps = (known.missing || known.observed_only) && !begins_at_reference;
+  if (run.start != Start::random && (has_gaps || run.holdout_fold)) {
     refuse(
         "with missing or held-out entries the start must be random or given: the others would "
         "read those entries");

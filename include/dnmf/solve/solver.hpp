@@ -7,6 +7,7 @@
 #include <dnmf/solve/fitted_factors.hpp>
 #include <dnmf/solve/fitting.hpp>
 #include <dnmf/solve/judge.hpp>
+#include <dnmf/solve/reference.hpp>
 
 namespace dnmf::detail {
 
@@ -345,34 +346,6 @@ class Solver final : public Fitting<T> {
 template <Backend B, Scalar T>
 using RuleFor = AnyRule<typename B::template Engine<T>::Step>;
 
-/// Collective. Gives each run the Reference that its terms need. It is taken at the same start for
-/// all runs of a rank, and a run that wants that start is given it.
-template <Scalar T>
-Job with_references(Job job, FunctionRef<std::unique_ptr<Fitting<T>>(const Job&)> open) {
-  Job plain{.objective = {.beta = job.objective.beta}, .stop = {.iterations = 0}, .seed = job.seed};
-  const Axis shares = *job.objective.simplex();
-  std::ranges::copy_if(job.objective.terms[shares],
-                       std::back_inserter(plain.objective.terms[shares]), &AnyTerm::sums_to_one);
-  std::optional<Factorization<T>> fit;
-  for (RunSpec& run : job.runs) {
-    if (!fit || fit->w.cols() != run.rank) {
-      plain.runs = {{.rank = run.rank, .start = job.reference_start}};
-      const auto fitting = open(plain);
-      fitting->solve_for(shares, 1);
-      fit = std::move(fitting->finish().front());
-    }
-    run.reference.loss = fit->loss;
-    for (const Axis axis : both_axes) {
-      const std::vector<double> totals = component_totals(*fit, axis);
-      run.reference.squares[axis] = std::accumulate(totals.begin() + run.rank, totals.end(), 0.0);
-    }
-    if (run.start != Start::spa || run.given.rows || run.given.cols) continue;
-    run.start = StartChoice{};
-    run.given = {fit->w, fit->h};
-  }
-  return job;
-}
-
 template <Backend B, Scalar T>
 using OpenFit = std::unique_ptr<Fitting<T>>(const B&, const PreparedMatrix<T>&,
                                             const RuleFor<B, T>&, const Job&);
@@ -382,13 +355,14 @@ template <Backend B, Scalar T>
 std::unique_ptr<Fitting<T>> open_fit(const B& backend, const PreparedMatrix<T>& matrix,
                                      const RuleFor<B, T>& rule, const Job& job) {
   const MaskedTraps masked;
-  const auto open = [&](const Job& each) -> std::unique_ptr<Fitting<T>> {
-    return std::make_unique<Solver<T, B>>(backend, matrix, rule, each);
+  const auto open = [&](const PreparedMatrix<T>& a,
+                        const Job& each) -> std::unique_ptr<Fitting<T>> {
+    return std::make_unique<Solver<T, B>>(backend, a, rule, each);
   };
   together(matrix.a.comm(), [&] { check_job(job, rule.traits(job.rank())); });
   const bool refers = max_of<Index>(matrix.a.comm(), job.objective.needs_reference() ? 1 : 0) > 0;
   if (refers) check_agreement(matrix.a.comm(), job, rule.traits(job.rank()));
-  return open(refers ? with_references<T>(job, open) : job);
+  return open(matrix, refers ? with_references<T>(matrix, job, open) : job);
 }
 
 }  // namespace dnmf::detail
