@@ -246,18 +246,23 @@ class Strategy {
       stages.back().spare = 0;
       stages.back().iterations = tuning::brief_iterations;
     }
-    stages.push_back(last({}));
-    stages.back().purpose = Stage::Purpose::mend;
-    stages.back().rounds = rank_ > objective_.fixed_components() + 1 ? 1 : 0;
+    stages.push_back(mending());
     return stages;
   }
 
-  /// A sketch's rare lines are scaled down, so no one of them shows that a run has missed their
+  Stage mending() const {
+    Stage stage = last({});
+    stage.purpose = Stage::Purpose::mend;
+    stage.rounds = rank_ > objective_.fixed_components() + 1 ? 1 : 0;
+    return stage;
+  }
+
+  /// A sketch's rare lines are scaled down, so one of them may not show that a run has missed their
   /// kind. Components to spare find it.
   std::vector<Stage> on_sketch() const {
     std::vector<Stage> stages{can_standardise() ? standardised(opening(1)) : opening(1)};
     if (can_standardise()) stages.push_back(standardised({}));
-    stages.push_back(last({}));
+    stages.push_back(mending());
     return stages;
   }
 
