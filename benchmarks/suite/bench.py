@@ -51,12 +51,14 @@ class Bench:
             words += ["--" + name.replace("_", "-"), *([] if value is True else [value])]
         return [str(word) for word in words]
 
-    def generate(self, rows: int, cols: int, density: float = 1) -> Path:
+    def generate(
+        self, rows: int, cols: int, density: float = 1, processes: int = 0, **flags: object
+    ) -> Path:
         """A planted matrix, which lasts until the next one."""
         path = self.scratch / ("planted.npy" if density == 1 else "planted.npz")
         sparse = () if density == 1 else ("--density", density)
-        words = self.words("generate", "-k", 8, "--shape", f"{rows}x{cols}", "-o", path, *sparse)
-        subprocess.run(words, check=True)
+        first = "generate", "-k", 8, "--shape", f"{rows}x{cols}", "-o", path, *sparse
+        subprocess.run(self.words(*first, processes=processes, **flags), check=True)
         return path
 
     def fit(self, path: Path, verb: str = "fit", **flags: Any) -> Record:

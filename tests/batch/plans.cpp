@@ -1,6 +1,7 @@
 // Plans and forecasts, from sizes alone and against runs.
 #include <catch2/catch.hpp>
 #include <dnmf/matrix/wrap.hpp>
+#include <dnmf/rules/extrapolated.hpp>
 #include <dnmf/rules/hals.hpp>
 #include <dnmf/rules/mu_kl.hpp>
 #include <dnmf/solve/factorize.hpp>
@@ -146,6 +147,15 @@ TEST_CASE("Time follows the roofline: bandwidth at a low rank, arithmetic at a h
   REQUIRE(seconds(2) == Approx(4e10 / 1e10).epsilon(0.01));
   REQUIRE(seconds(1024) == Approx(4 * 1e10 * 1024 / 1e12).epsilon(0.05));
   REQUIRE(seconds(2, true) == Approx(4 + 4e10 / machine.disk_bandwidth).epsilon(0.01));
+}
+
+TEST_CASE("Factors that outweigh their matrix are held in three times their size") {
+  const JobSizes job{.shape = {30'000'000, 20'000'000}, .rank = 4, .density = 5e-8};
+  for (const int threads : {1, 2, 4, 64}) {
+    const Plan plan = forecast(job, Extrapolated{Hals{}}, {.resources = {.threads = threads}}).plan;
+    REQUIRE(plan.host_bytes <= 3 * 50'000'000 * job.rank * job.scalar_bytes);
+    REQUIRE(!plan.x_spilled);
+  }
 }
 
 TEST_CASE("Exabytes are planned without overflow, and nonsense is refused") {

@@ -28,7 +28,7 @@ struct Extents {
   const double tile_rows = divide_up(y_rows, plan.tiles);  ///< of Y, in one tile
   /// The bytes of a factor's row with its state, and those of a product's row.
   const double factor_row =
-      scalar * (padded(work.rank, scalar) + padded(work.state_columns, scalar));
+      scalar * (row_stride(work, work.rank) + row_stride(work, work.state_columns));
   const double product_row = scalar * product_stride(work);
   const double matrices = work.weighted ? 2 : 1;  ///< A, and its weights
   const double groups = work.groups;

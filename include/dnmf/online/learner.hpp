@@ -248,7 +248,7 @@ class Learner {
     OnlineCounts& counts = state_.counts;
     const PreparedMatrix<T> all{state_.reservoir.matrix(), AutoBatcher{}};
     const Index count = all.a.shape().along(adds());
-    const Survey totals = surveyed(all, job_.objective, threads_);
+    const Survey totals = surveyed(all, job_.objective, {threads_});
     if (totals.nonzeros == 0) return false;
     const Solved present = solve(all);
     const Job job = renewal(count, present.coefficients);
@@ -345,7 +345,7 @@ DenseMatrix<T> Learner<T>::add(const AnyMatrix<T>& piece) {
   const PreparedMatrix<T> matrix{piece, AutoBatcher{}};
   const Index lines = piece.shape().along(adds());
   if (lines == 0) return solve(matrix).coefficients;
-  const Survey totals = surveyed(matrix, job_.objective, threads_);
+  const Survey totals = surveyed(matrix, job_.objective, {threads_});
   Solved solved = solve(matrix);
 
   OnlineCounts& counts = state_.counts;

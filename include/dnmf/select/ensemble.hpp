@@ -197,7 +197,7 @@ class Ensemble {
     });
     const bool is_sparse = workload_of(a).sparse;
     const bool only_stored = objective.known.observed_only &= is_sparse;
-    totals = surveyed(matrix_, objective, scan().threads);
+    totals = surveyed(matrix_, objective, solver_.resources);
     if (totals.nonzeros == 0) {
       refuse("every entry of the matrix is zero: there is nothing to factorise");
     }
@@ -229,7 +229,7 @@ class Ensemble {
     job.runs = {{.rank = search.max_rank, .given = {search.fixed_w, search.fixed_h}}};
     sketch_ = Sketcher<T>{matrix_, solver_, job}.take(stride, records);
     expense.sampled_lines = sketch_->a.shape().along(Strategy::long_axis(matrix_.a.shape()));
-    totals = surveyed(*sketch_, objective, scan().threads);
+    totals = surveyed(*sketch_, objective, solver_.resources);
     settings.job.effort = Effort::on_sketch;
   }
 

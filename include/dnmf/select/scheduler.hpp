@@ -279,7 +279,9 @@ class Scheduler {
       if (width == 0) continue;
       DenseBlock<T>& factor = task.trial.factors[axis];
       together(comm_, [&] {
-        if (comm_.rank() != task.owner) factor = shares_[axis].zeros<T>(width);
+        // A fit's own rows may have less padding than those of the receivers.
+        const DenseBlock<T> own = std::exchange(factor, shares_[axis].zeros<T>(width));
+        if (comm_.rank() == task.owner) copy(own.view(), factor.mutable_view());
       });
       const DenseView<T> x = factor.mutable_view();
       comm_.broadcast(std::as_writable_bytes(std::span<T>(x.data, x.rows * x.row_stride)),

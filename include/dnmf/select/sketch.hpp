@@ -61,7 +61,6 @@ class Sketcher {
       }
       return all;
     });
-    whole_.prepared.exchange_engine({});
     return sampled(whole_, Sample{whole_, axis_, draw->stride, boosts});
   }
 

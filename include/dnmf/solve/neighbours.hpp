@@ -1,6 +1,7 @@
 // One process's part of a factor's graph, and the exchange of its neighbours' rows.
 #pragma once
 
+#include <dnmf/core/compact_rows.hpp>
 #include <dnmf/cpu/workers.hpp>
 #include <dnmf/objective/graph.hpp>
 #include <dnmf/solve/survey.hpp>
@@ -25,8 +26,14 @@ struct PullRows {
 
   template <int Bytes>
   DNMF_KERNEL void run() const {
-    using Part [[gnu::vector_size(32), gnu::aligned(sizeof(T))]] = T;
-    constexpr Index width = 32 / sizeof(T);
+    is_short_row(x.cols, sizeof(T)) ? in_parts<16>() : in_parts<32>();
+  }
+
+  /// The rows are padded to whole parts of so many bytes.
+  template <int Bytes>
+  DNMF_KERNEL void in_parts() const {
+    using Part [[gnu::vector_size(Bytes), gnu::aligned(sizeof(T))]] = T;
+    constexpr Index width = Bytes / sizeof(T);
     for (Index first = 0; first < x.cols; first += width) {
       const Index count = std::min(width, x.cols - first);
       Part squares{};

@@ -6,7 +6,8 @@
 
 namespace dnmf::detail {
 
-/// Row i of `sorted` ← row order[i] of `rows`, or the other way, padding and all.
+/// Row i of `sorted` ← row order[i] of `rows`, or the other way, with as much padding as `rows`
+/// has.
 template <Factor View>
 struct MoveRow {
   View sorted;
@@ -17,7 +18,7 @@ struct MoveRow {
   DNMF_HOST_DEVICE void operator()(Index i) const {
     auto* const to = back ? rows.row(order[i]) : sorted.row(i);
     const auto* const from = back ? sorted.row(i) : rows.row(order[i]);
-    for (Index j = 0; j < sorted.row_stride; ++j) to[j] = from[j];
+    for (Index j = 0; j < rows.row_stride; ++j) to[j] = from[j];
   }
 };
 

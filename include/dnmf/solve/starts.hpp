@@ -37,8 +37,10 @@ RunState<T> empty_run(const Problem<T>& problem, const RunSpec& spec, Index stat
   const auto make = [&](Axis axis) {
     const auto* folder = is_spilled(plan, axis) ? &plan.scratch : nullptr;
     const Index rows = problem.work.local.along(axis);
-    return HostFactor<T>{padded_block<T>({rows, spec.rank}, folder),
-                         padded_block<T>({rows, state_columns}, folder)};
+    const auto zeros = [&](Index columns) {
+      return zero_rows<T>({rows, columns}, row_stride(problem.work, columns), folder);
+    };
+    return HostFactor<T>{zeros(spec.rank), zeros(state_columns)};
   };
   return {spec, {make(Axis::rows), make(Axis::cols)}};
 }

@@ -139,7 +139,7 @@ inline double peak_of(std::span<const Stage> stages, const Settings& settings, c
     peak =
         std::max(peak, std::min<double>(own + sample + left, plan.host_bytes + plan.spare_bytes));
     const double lines = 1.0 * (work.local.rows + work.local.cols) / stage.stride;
-    left = lines * padded(load.rank, load.scalar_bytes) * load.scalar_bytes;
+    left = lines * row_stride(load, load.rank) * load.scalar_bytes;
     if (2 * left > plan.spare_bytes) left = 0;
   }
   return peak;

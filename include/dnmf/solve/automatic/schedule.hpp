@@ -75,6 +75,7 @@ class Strategy {
       return {last({})};
     if (job_.effort == Effort::on_sketch) return on_sketch();
     if (is_one_of_many()) return for_one_of_many();
+    if (evidence_ < lines() && lines() * rank_ > tuning::large_factors) return {last({})};
     const std::vector<Index> strides = sample_strides();
     std::vector<Stage> all = strides.empty()         ? on_whole()
                              : standardises(strides) ? by_least_squares(strides)

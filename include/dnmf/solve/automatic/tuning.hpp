@@ -59,6 +59,9 @@ inline constexpr Index rating_steps = 3;
 /// A random start has this share more components than the rank. That cuts the excess over the best
 /// loss to a tenth on text and graphs, and raises it on samples of dense images.
 inline constexpr double opening_spare = 0.3;
+/// With fewer entries than lines, factors of more values than this are most of a job's memory and
+/// time. Components to spare would double the memory, so there are none.
+inline constexpr double large_factors = 4e6;
 /// A round adds this share. Three times as many cost more and gain less.
 inline constexpr double round_spare = 0.1;
 inline constexpr Index fewest_spare = 2;
