@@ -21,7 +21,7 @@ dnmf_add_compiled(dnmf_precompiled ${sources})
 # groups, whose members only decide and describe. They share the time that their includes take, and
 # need little optimising.
 set(group_verbs settings/options_definitions model/record_definitions verbs/fit verbs/transform
-                verbs/session_definitions verbs/plan verbs/run verbs/convert)
+                verbs/session_definitions verbs/online_definitions verbs/plan verbs/run verbs/convert)
 set(group_model model/model_definitions model/loading model/components_definitions report/report
                 report/page_definitions report/ranks report/svg_definitions)
 set(group_settings settings/table settings/settings_definitions settings/placement_definitions)

@@ -28,6 +28,10 @@ struct dnmf_session {
   dnmf::Session value;
   dnmf::AnyCommunicator comm;
 };
+struct dnmf_online {
+  dnmf::Online value;
+  dnmf::AnyCommunicator comm;
+};
 
 namespace dnmf::detail::c {
 

@@ -47,6 +47,25 @@ dnmf_matrix wrapped(const AnyCommunicator& comm, int sharing, const View& mine) 
   return {wrap(comm, mine, GridPartition{rows, size / rows})};
 }
 
+/// Collective.
+template <Scalar T>
+dnmf_matrix numbered(const AnyCommunicator& comm, Numbering numbering, const AnyMatrix<T>& mine) {
+  const auto* const dense = std::get_if<DenseBlock<T>>(&mine.local());
+  const auto* const sparse = std::get_if<SparseBlock<T>>(&mine.local());
+  const bool is_sparse = detail::max_of<Index>(comm, sparse ? 1 : 0) > 0;
+  together(comm, [&] {
+    if (mine.comm().size() == 1 && (is_sparse ? sparse != nullptr : dense != nullptr)) return;
+    refuse(
+        "global numbers need blocks of floats or doubles, all dense or all sparse, made with "
+        "DNMF_WHOLE");
+  });
+  const auto with_numbers = [&]<LocalBlock Local>(const Local& block) {
+    const DistMatrix<Local> ordered = numbering.follow(block.view(), block.storage());
+    return dnmf_matrix{NumberedMatrix<Local>{ordered, numbering}};
+  };
+  return is_sparse ? with_numbers(*sparse) : with_numbers(*dense);
+}
+
 int set(dnmf_settings* settings, const char* name, const Settings::Value& value) {
   return guarded(
       [&] { given(settings, "settings handle")->value.set(given(name, "name"), value); });
@@ -202,24 +221,33 @@ int dnmf_matrix_sparse(const dnmf_context* context, int sharing, int order, int6
   });
 }
 
+int dnmf_matrix_numbered(const dnmf_context* context, const dnmf_matrix* own, int axis,
+                         int64_t count, const int64_t* ids, dnmf_matrix** matrix) {
+  return handed_over(matrix, [&] {
+    const AnyCommunicator& comm = given(context, "context")->value.comm;
+    const auto numbers = together(comm, [&] { return list_of(ids, count, "list of numbers"); });
+    const Numbering numbering = label_axis(axis) == Axis::rows
+                                    ? Numbering{comm, RowIds{numbers}}
+                                    : Numbering{comm, ColumnIds{numbers}};
+    return std::visit([&](const auto& mine) { return numbered(comm, numbering, mine); },
+                      given(own, "matrix")->value.entries());
+  });
+}
+
 int dnmf_matrix_set_labels(dnmf_matrix* matrix, int axis, int64_t count,
                            const char* const* labels) {
   return guarded([&] {
     LabelledMatrix& held = given(matrix, "matrix")->value;
     const Axis along = label_axis(axis);
-    const auto relabelled = [&](const auto& a) {
-      if (count != a.shape().along(along)) {
-        refuse("there are ", count, " labels for ", a.shape().along(along),
-               along == Axis::rows ? " rows" : " columns");
-      }
-      std::vector<std::string> list(count);
-      for (Index n = 0; n < count; ++n)
-        list[n] = given(given(labels, "list of labels")[n], "label");
-      const LabelSource source = labels_from(std::move(list));
-      return LabelledMatrix{a, along == Axis::rows ? source : held.labels(Axis::rows),
-                            along == Axis::cols ? source : held.labels(Axis::cols)};
-    };
-    held = std::visit(relabelled, held.entries());
+    const Index lines =
+        std::visit([&](const auto& a) { return a.shape().along(along); }, held.entries());
+    if (count != lines) {
+      refuse("there are ", count, " labels for ", lines,
+             along == Axis::rows ? " rows" : " columns");
+    }
+    std::vector<std::string> list(count);
+    for (Index n = 0; n < count; ++n) list[n] = given(given(labels, "list of labels")[n], "label");
+    held = held.with_labels(along, labels_from(std::move(list)));
   });
 }
 
@@ -411,6 +439,10 @@ int dnmf_session_refit(dnmf_session* session) {
   return guarded([&] { given(session, "session")->value.refit(); });
 }
 
+int dnmf_session_checkpoint(const dnmf_session* session, const char* folder) {
+  return guarded([&] { given(session, "session")->value.checkpoint(given(folder, "folder")); });
+}
+
 int dnmf_session_progress(const dnmf_session* session, int64_t* iteration, double* loss) {
   return guarded([&] {
     const Progress now = given(session, "session")->value.progress();
@@ -443,3 +475,56 @@ int dnmf_session_model(const dnmf_session* session, dnmf_model** model) {
 }
 
 void dnmf_session_destroy(dnmf_session* session) { delete session; }
+
+int dnmf_online_create(const dnmf_context* context, int64_t size, const int64_t* ids,
+                       const dnmf_settings* settings, dnmf_online** online) {
+  return handed_over(online, [&] {
+    const Context& job = given(context, "context")->value;
+    if (detail::max_of<Index>(job.comm, ids ? 1 : 0) == 0)
+      return dnmf_online{{job, size, settings_of(settings)}, job.comm};
+    const auto numbers = together(job.comm, [&] { return list_of(ids, size, "list of numbers"); });
+    return dnmf_online{{job, RowIds{numbers}, settings_of(settings)}, job.comm};
+  });
+}
+
+int dnmf_online_add(dnmf_online* online, const dnmf_matrix* piece, int order, int64_t rows,
+                    int64_t cols, int type, void* values, int64_t leading) {
+  return guarded([&] {
+    Online& fit = given(online, "online fit")->value;
+    const LabelledMatrix& lines = given(piece, "piece")->value;
+    // Fortran gives an array that it can't describe as a negative order, which must be refused.
+    if (detail::max_of<Index>(online->comm, values != nullptr || order < 0 ? 1 : 0) == 0)
+      return fit.add(lines);
+    const Array to{order, {rows, cols}, type, values, leading};
+    to.visit(online->comm, [&](auto view) { fit.add(lines, view); });
+  });
+}
+
+int dnmf_online_copy(const dnmf_online* online, int factor, int order, int64_t rows, int64_t cols,
+                     int type, void* values, int64_t leading) {
+  return guarded([&] {
+    const Online& fit = given(online, "online fit")->value;
+    if (factor_axis(factor) == fit.adds()) refuse("an online fit keeps only the other factor");
+    const Array to{order, {rows, cols}, type, values, leading};
+    to.visit(online->comm, [&](auto view) { fit.copy_modes(view); });
+  });
+}
+
+int dnmf_online_progress(const dnmf_online* online, int64_t* lines, double* relative_error) {
+  return guarded([&] {
+    put(lines, given(online, "online fit")->value.lines());
+    put(relative_error, online->value.relative_error());
+  });
+}
+
+int dnmf_online_checkpoint(const dnmf_online* online, const char* folder) {
+  return guarded([&] { given(online, "online fit")->value.checkpoint(given(folder, "folder")); });
+}
+
+int dnmf_online_resume(dnmf_online* online, const char* folder, int* found) {
+  return guarded([&] {
+    put(found, given(online, "online fit")->value.resume(given(folder, "folder")) ? 1 : 0);
+  });
+}
+
+void dnmf_online_destroy(dnmf_online* online) { delete online; }

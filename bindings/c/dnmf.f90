@@ -25,6 +25,8 @@ module dnmf
             dnmf_copy, dnmf_session_create, dnmf_session_step, dnmf_session_solve, &
             dnmf_session_refit, dnmf_session_progress, dnmf_session_model, dnmf_attribute, &
             dnmf_bootstrap, dnmf_model_position, dnmf_predict, dnmf_recommend
+  public :: dnmf_matrix_numbered, dnmf_session_checkpoint, dnmf_online, dnmf_online_create, &
+            dnmf_online_add, dnmf_online_progress, dnmf_online_checkpoint, dnmf_online_resume
 
   !> Settings that were never created are the defaults.
   type :: dnmf_settings
@@ -45,7 +47,18 @@ module dnmf
   type :: dnmf_session
     type(c_ptr), private :: it = c_null_ptr
   end type
+  type :: dnmf_online
+    type(c_ptr), private :: it = c_null_ptr
+  end type
 
+  !> It takes how many rows this process has, or their global numbers, which count from 1.
+  interface dnmf_online_create
+    module procedure online_of_size, online_of_numbers
+  end interface
+  !> The coefficients may be left out.
+  interface dnmf_online_add
+    module procedure add_alone, add_singles, add_doubles
+  end interface
   interface dnmf_matrix_dense
     module procedure dense_singles, dense_doubles, dense_bytes, dense_shorts
   end interface
@@ -55,7 +68,8 @@ module dnmf
     module procedure sparse_i4_i4_r4, sparse_i4_i4_r8, sparse_i4_i8_r4, sparse_i4_i8_r8, &
                      sparse_i8_i4_r4, sparse_i8_i4_r8, sparse_i8_i8_r4, sparse_i8_i8_r8
   end interface
-  !> Copies this process's part of DNMF_W or DNMF_H, from a model or a session.
+  !> Copies this process's part of DNMF_W or DNMF_H, from a model or a session. An online fit
+  !> has only its modes, which are W for new columns.
   interface dnmf_copy
     module procedure copy_singles, copy_doubles
   end interface
@@ -72,7 +86,7 @@ contains
     dnmf_message = from_c(c_message())
   end function
 
-  !> Destroys a handle of any of the six types, and leaves it as it was before it was created.
+  !> Destroys a handle of any of the seven types, and leaves it as it was before it was created.
   subroutine dnmf_destroy(handle)
     class(*), intent(inout) :: handle
     select type (handle)
@@ -88,6 +102,8 @@ contains
       call c_model_destroy(taken(handle%it))
     type is (dnmf_session)
       call c_session_destroy(taken(handle%it))
+    type is (dnmf_online)
+      call c_online_destroy(taken(handle%it))
     end select
   end subroutine
 
@@ -521,6 +537,8 @@ contains
     select type (fit)
     type is (dnmf_session)
       status = c_session_copy(fit%it, factor, a%order, a%rows, a%cols, a%type, a%values, a%leading)
+    type is (dnmf_online)
+      status = c_online_copy(fit%it, factor, a%order, a%rows, a%cols, a%type, a%values, a%leading)
     class default
       status = c_model_copy(model_in(fit), factor, a%order, a%rows, a%cols, a%type, a%values, &
                             a%leading)
@@ -565,6 +583,93 @@ contains
     type(dnmf_session), intent(in) :: session
     type(dnmf_model), intent(out) :: model
     status = c_session_model(session%it, model%it)
+  end function
+
+  integer function dnmf_session_checkpoint(session, folder) result(status)
+    type(dnmf_session), intent(in) :: session
+    character(*), intent(in) :: folder
+    status = c_session_checkpoint(session%it, to_c(folder))
+  end function
+
+  !> The global numbers count from 1.
+  integer function dnmf_matrix_numbered(context, own, axis, ids, matrix) result(status)
+    type(dnmf_context), intent(in) :: context
+    type(dnmf_matrix), intent(in) :: own
+    integer, intent(in) :: axis
+    integer(c_int64_t), intent(in) :: ids(:)
+    type(dnmf_matrix), intent(out) :: matrix
+    status = c_matrix_numbered(context%it, own%it, int(axis, c_int), size(ids, kind=c_int64_t), &
+                               ids - 1, matrix%it)
+  end function
+
+  integer function online_of_size(context, rows, settings, online) result(status)
+    type(dnmf_context), intent(in) :: context
+    integer, intent(in) :: rows
+    type(dnmf_settings), intent(in) :: settings
+    type(dnmf_online), intent(out) :: online
+    status = c_online_create(context%it, int(rows, c_int64_t), c_null_ptr, settings%it, online%it)
+  end function
+
+  integer function online_of_numbers(context, ids, settings, online) result(status)
+    type(dnmf_context), intent(in) :: context
+    integer(c_int64_t), intent(in) :: ids(:)
+    type(dnmf_settings), intent(in) :: settings
+    type(dnmf_online), intent(out) :: online
+    integer(c_int64_t), allocatable, target :: from_zero(:)
+    allocate (from_zero(size(ids) + 1))  ! An empty array has no address.
+    from_zero(:size(ids)) = ids - 1
+    status = c_online_create(context%it, size(ids, kind=c_int64_t), c_loc(from_zero), &
+                             settings%it, online%it)
+  end function
+
+  integer function add_alone(online, piece) result(status)
+    type(dnmf_online), intent(in) :: online
+    type(dnmf_matrix), intent(in) :: piece
+    status = add(online, piece, described())
+  end function
+
+  integer function add_singles(online, piece, coefficients) result(status)
+    type(dnmf_online), intent(in) :: online
+    type(dnmf_matrix), intent(in) :: piece
+    real(c_float), intent(inout), target :: coefficients(:, :)
+    status = add(online, piece, describe(coefficients))
+  end function
+
+  integer function add_doubles(online, piece, coefficients) result(status)
+    type(dnmf_online), intent(in) :: online
+    type(dnmf_matrix), intent(in) :: piece
+    real(c_double), intent(inout), target :: coefficients(:, :)
+    status = add(online, piece, describe(coefficients))
+  end function
+
+  integer function add(online, piece, a) result(status)
+    type(dnmf_online), intent(in) :: online
+    type(dnmf_matrix), intent(in) :: piece
+    type(described), intent(in) :: a
+    status = c_online_add(online%it, piece%it, a%order, a%rows, a%cols, a%type, a%values, a%leading)
+  end function
+
+  integer function dnmf_online_progress(online, lines, relative_error) result(status)
+    type(dnmf_online), intent(in) :: online
+    integer(c_int64_t), intent(out) :: lines
+    real(c_double), intent(out) :: relative_error
+    status = c_online_progress(online%it, lines, relative_error)
+  end function
+
+  integer function dnmf_online_checkpoint(online, folder) result(status)
+    type(dnmf_online), intent(in) :: online
+    character(*), intent(in) :: folder
+    status = c_online_checkpoint(online%it, to_c(folder))
+  end function
+
+  integer function dnmf_online_resume(online, folder, found) result(status)
+    type(dnmf_online), intent(in) :: online
+    character(*), intent(in) :: folder
+    logical, intent(out), optional :: found
+    integer(c_int) :: was_there
+    was_there = 0
+    status = c_online_resume(online%it, to_c(folder), was_there)
+    if (present(found)) found = was_there /= 0
   end function
 
   !> Null for anything but a model, which C then refuses.

@@ -70,6 +70,7 @@ typedef struct dnmf_matrix dnmf_matrix;     /**< a view of the caller's arrays *
 typedef struct dnmf_dataset dnmf_dataset;   /**< a matrix that is read and checked once */
 typedef struct dnmf_model dnmf_model;       /**< factors, labels, settings and the run's record */
 typedef struct dnmf_session dnmf_session;   /**< a fit that the caller steps */
+typedef struct dnmf_online dnmf_online;     /**< a fit of pieces as they arrive */
 
 /** Gets each line on the first process. Without this hook, nothing is printed. */
 typedef void (*dnmf_message_hook)(void* user, int kind, const char* text);
@@ -127,6 +128,12 @@ int dnmf_matrix_sparse(const dnmf_context* context, int sharing, int order, int6
                        int64_t cols, int offset_type, const void* offsets, int index_type,
                        const void* indices, int type, const void* values, int base,
                        dnmf_matrix** matrix);
+/** Collective. A matrix of which each process has any rows, or any columns. `own` is this process's
+ * block, made with DNMF_WHOLE, and `ids` are the global numbers of its lines, from 0. The entries
+ * are copied into that order. A session copies them again at each refit, and gives back the
+ * process's own lines of the factor. */
+int dnmf_matrix_numbered(const dnmf_context* context, const dnmf_matrix* own, int axis,
+                         int64_t count, const int64_t* ids, dnmf_matrix** matrix);
 /** Copies the labels of all the rows, or all the columns, of the whole matrix. */
 int dnmf_matrix_set_labels(dnmf_matrix* matrix, int axis, int64_t count, const char* const* labels);
 void dnmf_matrix_destroy(dnmf_matrix* matrix);
@@ -196,6 +203,8 @@ int dnmf_session_step(dnmf_session* session, int64_t iterations, int* goes_on);
 int dnmf_session_solve(dnmf_session* session);
 /** Begins again from the present factors, after the matrix's values have changed in place. */
 int dnmf_session_refit(dnmf_session* session);
+/** Writes a checkpoint now. A session goes on from it with the settings "output" and "resume". */
+int dnmf_session_checkpoint(const dnmf_session* session, const char* folder);
 /** The iterations since the start or the last refit, and the latest loss or NaN. */
 int dnmf_session_progress(const dnmf_session* session, int64_t* iteration, double* loss);
 /** As dnmf_model_part. */
@@ -206,6 +215,26 @@ int dnmf_session_copy(const dnmf_session* session, int factor, int order, int64_
 /** A copy of the fit as it stands. */
 int dnmf_session_model(const dnmf_session* session, dnmf_model** model);
 void dnmf_session_destroy(dnmf_session* session);
+
+/** Collective, as are the functions below. A fit of new columns, of which this process has `size`
+ * rows. `ids` are the global numbers of those, from 0; if it is null on every process, they are in
+ * the order of the processes. With the setting "new" as "rows", `size` is the length of a row. */
+int dnmf_online_create(const dnmf_context* context, int64_t size, const int64_t* ids,
+                       const dnmf_settings* settings, dnmf_online** online);
+/** Learns from this process's part of a piece, made with DNMF_WHOLE. Unless `values` is null, it
+ * gets the coefficients: rank x count for new columns, or count x rank for new rows. */
+int dnmf_online_add(dnmf_online* online, const dnmf_matrix* piece, int order, int64_t rows,
+                    int64_t cols, int type, void* values, int64_t leading);
+/** Copies the modes: this process's rows of DNMF_W, or all of DNMF_H for new rows. */
+int dnmf_online_copy(const dnmf_online* online, int factor, int order, int64_t rows, int64_t cols,
+                     int type, void* values, int64_t leading);
+/** The lines so far, and the relative error of the latest piece. Either pointer may be null. */
+int dnmf_online_progress(const dnmf_online* online, int64_t* lines, double* relative_error);
+/** Writes all that is needed to go on, on any number of processes. */
+int dnmf_online_checkpoint(const dnmf_online* online, const char* folder);
+/** Goes on from a folder's checkpoint. `found`, if not null, gets 0 if there is none. */
+int dnmf_online_resume(dnmf_online* online, const char* folder, int* found);
+void dnmf_online_destroy(dnmf_online* online);
 
 #ifdef __cplusplus
 }

@@ -318,6 +318,66 @@ module dnmf_c
       import
       type(c_ptr), value :: session
     end subroutine
+    integer(c_int) function c_session_checkpoint(session, folder) &
+        bind(c, name="dnmf_session_checkpoint")
+      import
+      type(c_ptr), value :: session
+      character(kind=c_char), intent(in) :: folder(*)
+    end function
+    integer(c_int) function c_matrix_numbered(context, own, axis, count, ids, matrix) &
+        bind(c, name="dnmf_matrix_numbered")
+      import
+      type(c_ptr), value :: context, own
+      integer(c_int), value :: axis
+      integer(c_int64_t), value :: count
+      integer(c_int64_t), intent(in) :: ids(*)
+      type(c_ptr), intent(out) :: matrix
+    end function
+    integer(c_int) function c_online_create(context, size, ids, settings, online) &
+        bind(c, name="dnmf_online_create")
+      import
+      type(c_ptr), value :: context, ids, settings
+      integer(c_int64_t), value :: size
+      type(c_ptr), intent(out) :: online
+    end function
+    integer(c_int) function c_online_add(online, piece, order, rows, cols, type, values, leading) &
+        bind(c, name="dnmf_online_add")
+      import
+      type(c_ptr), value :: online, piece, values
+      integer(c_int), value :: order, type
+      integer(c_int64_t), value :: rows, cols, leading
+    end function
+    integer(c_int) function c_online_copy(online, factor, order, rows, cols, type, values, &
+        leading) bind(c, name="dnmf_online_copy")
+      import
+      type(c_ptr), value :: online, values
+      integer(c_int), value :: factor, order, type
+      integer(c_int64_t), value :: rows, cols, leading
+    end function
+    integer(c_int) function c_online_progress(online, lines, relative_error) &
+        bind(c, name="dnmf_online_progress")
+      import
+      type(c_ptr), value :: online
+      integer(c_int64_t), intent(out) :: lines
+      real(c_double), intent(out) :: relative_error
+    end function
+    integer(c_int) function c_online_checkpoint(online, folder) &
+        bind(c, name="dnmf_online_checkpoint")
+      import
+      type(c_ptr), value :: online
+      character(kind=c_char), intent(in) :: folder(*)
+    end function
+    integer(c_int) function c_online_resume(online, folder, found) &
+        bind(c, name="dnmf_online_resume")
+      import
+      type(c_ptr), value :: online
+      character(kind=c_char), intent(in) :: folder(*)
+      integer(c_int), intent(out) :: found
+    end function
+    subroutine c_online_destroy(online) bind(c, name="dnmf_online_destroy")
+      import
+      type(c_ptr), value :: online
+    end subroutine
     integer(c_size_t) function c_length(text) bind(c, name="strlen")
       import
       type(c_ptr), value :: text

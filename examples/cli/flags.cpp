@@ -107,6 +107,7 @@ Request parse(int count, char** words) {
   app.set_version_flag("--version", "dnmf " DNMF_VERSION);
   app.require_subcommand(0, 1);
   for (const dnmf::Verb& verb : dnmf::all_verbs()) {
+    if (!verb.is_command) continue;
     CLI::App* parser = app.add_subcommand(verb.name, verb.summary);
     for (const Setting& setting : dnmf::all_settings()) {
       if (setting.is_for(verb.name)) declare(*parser, setting, verb, request.settings);

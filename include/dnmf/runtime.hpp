@@ -4,6 +4,7 @@
 
 #include <dnmf/core/version.hpp>
 #include <dnmf/runtime/data/gpu_arrays.hpp>
+#include <dnmf/runtime/verbs/online.hpp>
 #include <dnmf/runtime/verbs/session.hpp>
 #include <dnmf/runtime/verbs/verbs.hpp>
 
@@ -33,6 +34,7 @@
 #include <dnmf/runtime/verbs/fit.hpp>
 #include <dnmf/runtime/verbs/generate.hpp>
 #include <dnmf/runtime/verbs/info.hpp>
+#include <dnmf/runtime/verbs/online_definitions.hpp>
 #include <dnmf/runtime/verbs/plan.hpp>
 #include <dnmf/runtime/verbs/predict.hpp>
 #include <dnmf/runtime/verbs/run.hpp>

@@ -1,6 +1,7 @@
 """Fast, distributed and out-of-memory non-negative matrix factorisation, A ≈ W H.
 
-`NMF` and `non_negative_factorization` stand in for scikit-learn's. `fit`, `select` and `consensus`
+`NMF`, `MiniBatchNMF` and `non_negative_factorization` stand in for scikit-learn's.
+`fit`, `select` and `consensus`
 do all that the dnmf command does, and give a `Model`.
 """
 
@@ -14,6 +15,7 @@ from ._verbs import annotate, attribute, consensus, convert, fit, generate, info
 __version__: str = _compiled.version
 __all__ = [
     "NMF",
+    "MiniBatchNMF",
     "Model",
     "ResultWarning",
     "annotate",
@@ -31,10 +33,15 @@ __all__ = [
 
 if TYPE_CHECKING:
     from ._estimator import NMF, non_negative_factorization
+    from ._minibatch import MiniBatchNMF
 else:
 
     def __getattr__(name: str) -> object:
         """Importing scikit-learn takes a second, so it waits until the estimator is wanted."""
+        if name == "MiniBatchNMF":
+            from ._minibatch import MiniBatchNMF
+
+            return MiniBatchNMF
         if name not in ("NMF", "non_negative_factorization"):
             raise AttributeError(f"module 'dnmf' has no attribute {name!r}")
         from . import _estimator

@@ -17,9 +17,9 @@ from ._sklearn import BETAS, check_parameters, checked_factor, floored_error, st
 from ._stopping import Array, error_of, run_cd, run_mu
 
 # The engine checks every entry in its first pass, so that is not done twice.
-_ACCEPTED: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "ensure_all_finite": False}
+ACCEPTED: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "ensure_all_finite": False}
 # These stay as they are, and any other type becomes the first.
-_FLOATS = [np.float64, np.float32]
+FLOATS = [np.float64, np.float32]
 
 
 class NMF(decomposition.NMF):  # type: ignore[misc]
@@ -75,7 +75,7 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
     def fit_transform(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Any:
         """Learns a model of X, and returns W. With `init="custom"`, W and H are the start."""
         check_parameters(vars(self))
-        X = validate_data(self, X, dtype=_FLOATS, **_ACCEPTED)
+        X = validate_data(self, X, dtype=FLOATS, **ACCEPTED)
         W, H, self.n_iter_, error = self._solve(X, W, H, update_H=True)
         if not math.isfinite(error):
             error = floored_error(X, W, H, self._beta())
@@ -90,8 +90,8 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
         """
         check_is_fitted(self)
         H = np.asarray(self.components_)
-        types = _FLOATS[::-1] if H.dtype == np.float32 else _FLOATS
-        X = validate_data(self, X, reset=False, dtype=types, **_ACCEPTED)
+        types = FLOATS[::-1] if H.dtype == np.float32 else FLOATS
+        X = validate_data(self, X, reset=False, dtype=types, **ACCEPTED)
         return self._solve(X, None, H.astype(X.dtype, copy=False), update_H=False)[0]
 
     def _beta(self) -> float:
@@ -129,7 +129,7 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
         if self.solver == "cd" and self.shuffle:
             return self._solve_shuffled(X, W, H, update_H)
         settings = self._start(X, W, H) if update_H else self._start_with_fixed_h(X, W, H)
-        settings.update(self._penalties(X), loss=self._beta(), iterations=self.max_iter)
+        settings.update(self._penalties(X.shape), loss=self._beta(), iterations=self.max_iter)
         try:
             with Job(settings | self._method(), verbose=bool(self.verbose), warns=False) as job:
                 model, iterations = self._iterate(job, X, settings)
@@ -170,10 +170,10 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
             return {"solver": "hals" if self.solver == "cd" else "mu", "tolerance": 0}
         return {"tolerance": self.tol / 10}
 
-    def _penalties(self, X: Any) -> dict[str, float]:
+    def _penalties(self, shape: tuple[int, int]) -> dict[str, float]:
         """scikit-learn scales each factor's by the size of the other."""
-        on_w = X.shape[1] * self.alpha_W
-        on_h = X.shape[0] * (self.alpha_W if self.alpha_H == "same" else self.alpha_H)
+        on_w = shape[1] * self.alpha_W
+        on_h = shape[0] * (self.alpha_W if self.alpha_H == "same" else self.alpha_H)
         l1, l2 = self.l1_ratio, 1 - self.l1_ratio
         return {"l1_w": on_w * l1, "l1_h": on_h * l1, "l2_w": on_w * l2, "l2_h": on_h * l2}
 
@@ -281,4 +281,4 @@ def non_negative_factorization(
         shuffle=shuffle,
     )
     check_parameters(vars(estimator))
-    return estimator._solve(check_array(X, dtype=_FLOATS, **_ACCEPTED), W, H, update_H)[:3]
+    return estimator._solve(check_array(X, dtype=FLOATS, **ACCEPTED), W, H, update_H)[:3]

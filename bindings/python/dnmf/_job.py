@@ -156,6 +156,11 @@ class Job:
         matrix = engine.dense(self.context, False, entries)
         return matrix.labelled(label_source(rows), label_source(columns))
 
+    def piece(self, x: Matrix) -> Any:
+        """An array or a sparse matrix of this process's own, with no labels."""
+        self._is_double = False
+        return self._wrap(input_of(x, "the matrix", self._memory, "zero"), False)
+
     def _has(self, name: str) -> bool:
         return name in self._values or name in self._matrices
 

@@ -249,6 +249,25 @@ void add_model(nb::module_& module) {
       .def("report", report);
 }
 
+void add_online(nb::module_& module) {
+  const auto copy_modes = [](const Online& fit, const OutArray& out) {
+    with_scalar(out.dtype(), [&]<Scalar T>(T) { fit.copy_modes(view_of<T>(out)); });
+  };
+  const auto checkpoint = [](const Online& fit, const nb::bytes& folder) {
+    unlocked([&, path = from_bytes(folder)] { fit.checkpoint(path); });
+  };
+  const auto resume = [](Online& fit, const nb::bytes& folder) {
+    return unlocked([&, path = from_bytes(folder)] { return fit.resume(path); });
+  };
+  nb::class_<Online>(module, "Online")
+      .def(nb::init<const Context&, Index, const Settings&>(), Unlocked{})
+      .def(
+          "add", [](Online& fit, const LabelledMatrix& piece) { fit.add(piece); }, Unlocked{})
+      .def("copy_modes", copy_modes, "out"_a.noconvert(), Unlocked{})
+      .def("checkpoint", checkpoint)
+      .def("resume", resume);
+}
+
 void add_verbs(nb::module_& module) {
   const auto copy_to = [](const Session& session, int axis, const OutArray& out) {
     with_scalar(out.dtype(), [&]<Scalar T>(T) {
@@ -291,5 +310,6 @@ NB_MODULE(_engine, module) {
   add_table(module);
   add_inputs(module);
   add_model(module);
+  add_online(module);
   add_verbs(module);
 }

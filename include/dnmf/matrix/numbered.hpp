@@ -61,17 +61,18 @@ class Numbering {
   /// Copies the application's entries again, after it has changed their values in place.
   void refresh() const { refresh_(); }
 
-  /// A copy in order of the application's block, which `refresh` then follows.
+  /// A copy in order of the application's block, which `refresh` then follows. `owner` is kept
+  /// for as long, if the block is in memory of dnmf's own.
   template <Element T>
-  DenseMatrix<std::remove_const_t<T>> follow(DenseView<T> own) {
+  DenseMatrix<std::remove_const_t<T>> follow(DenseView<T> own, const detail::Storage& owner = {}) {
     const auto matrix = ordered(own);
-    refresh_ = [plan = plan_, from = tall(own.as_const()), block = matrix.local(),
+    refresh_ = [owner, plan = plan_, from = tall(own.as_const()), block = matrix.local(),
                 to = tall(matrix.local().mutable_view())] { plan->to_order(from, to); };
     return matrix;
   }
 
   template <Scalar T>
-  DistMatrix<SparseBlock<T>> follow(SparseView<T> own) {
+  DistMatrix<SparseBlock<T>> follow(SparseView<T> own, const detail::Storage& owner = {}) {
     check(own.shape(), [&] {
       detail::check_structure(own);
       if (own.compressed == axis_) return;
@@ -83,7 +84,7 @@ class Numbering {
     plan_->to_order<T>(own, [&](Index entries) {
       return arrays = slot.sparse(layout.block(plan_->comm().rank()).shape(), entries, axis_);
     });
-    refresh_ = [plan = plan_, own, slot, arrays] {
+    refresh_ = [owner, plan = plan_, own, slot, arrays] {
       plan->to_order<T>(own, [&](Index entries) {
         if (entries == arrays.view().entries()) return arrays;
         detail::refuse("the values of a sparse block may change in place, but not their places");

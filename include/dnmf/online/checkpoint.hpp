@@ -49,6 +49,7 @@ class OnlineCheckpoint {
   /// Collective. The file appears whole, in the place of any earlier one.
   void save(OnlineState<T>& state) const {
     const DenseBlock<double> entries = together(comm_, [&] {
+      if (!path_.has_parent_path()) refuse("a checkpoint needs a folder");
       if (comm_.rank() == 0) create_directories(path_.parent_path());
       return sparse_entries(state.reservoir.lines);
     });

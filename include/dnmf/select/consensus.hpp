@@ -29,7 +29,7 @@ struct Agreement {
 template <Scalar T>
 Agreement<T> agreement_of(Ensemble<T>& ensemble, std::span<const Trial<T>* const> sorted,
                           Consensus<T>& found) {
-  const StageTimer timer{ensemble.expense, "clustering"};
+  const StageTimer timer{ensemble.expense.seconds, "clustering"};
   Scheduler<T>& scheduler = ensemble.scheduler();
   Agreement<T> agreed;
   DenseBlock<T> medians;
@@ -69,7 +69,7 @@ Consensus<T> find_consensus(const PreparedMatrix<T>& matrix, const BoundSolver<T
   for (Index run = 0; run < options.runs; ++run) ids.push_back({rank, run});
   std::vector<Trial<T>> trials;
   try {
-    const StageTimer timer{ensemble.expense, "runs"};
+    const StageTimer timer{ensemble.expense.seconds, "runs"};
     trials = ensemble.scheduler().perform(ids, 0);
   } catch (const SearchStopped&) {
     return {.resumed_runs = ensemble.resumed_runs(), .stopped = true};
@@ -80,7 +80,7 @@ Consensus<T> find_consensus(const PreparedMatrix<T>& matrix, const BoundSolver<T
   Trial<T> best = *by_loss(trials).front();
   best.factors = {}, trials.clear();
   {
-    const StageTimer timer{ensemble.expense, "finishing"};
+    const StageTimer timer{ensemble.expense.seconds, "finishing"};
     const Factorization<T>& fit = found.fit.emplace(
         ensemble.result(std::move(*agreed.draft), best.history, best.converged != 0));
     if (const std::optional<Axis> axis = ensemble.sketched_axis()) {

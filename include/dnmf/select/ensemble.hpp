@@ -46,19 +46,6 @@ inline void check_search(const SelectOptions& options, double beta, Shape shape)
   if (options.runs_at_once < 0) refuse("the number of runs at once can't be negative");
 }
 
-/// Adds the time from its birth to its death to a stage's.
-class StageTimer {
- public:
-  StageTimer(Expense& expense, const std::string& stage) : seconds_(expense.seconds[stage]) {}
-  ~StageTimer() { seconds_ += clock_.seconds(); }
-  StageTimer(const StageTimer&) = delete;
-  StageTimer& operator=(const StageTimer&) = delete;
-
- private:
-  double& seconds_;
-  Stopwatch clock_;
-};
-
 /// Many runs on one matrix, or on a sketch of it. Every member is collective, but for the
 /// accessors.
 template <Scalar T>
@@ -182,7 +169,7 @@ class Ensemble {
 
   /// Checks the options and the entries, and opens the records.
   void check() {
-    const StageTimer timer{expense, "checking"};
+    const StageTimer timer{expense.seconds, "checking"};
     SelectOptions& search = settings.search;
     const AnyMatrix<T>& a = matrix_.a;
     Objective& objective = settings.job.objective;
@@ -224,7 +211,7 @@ class Ensemble {
         objective.known.observed_only ? totals.stored - totals.missing : totals.nonzeros;
     const Index stride = sketch_stride(matrix_.a.shape(), evidence, objective, search.max_rank);
     if (stride == 1 || !may_sketch(search, settings.keeps_h) || records.has_whole_runs()) return;
-    const StageTimer timer{expense, "sampling"};
+    const StageTimer timer{expense.seconds, "sampling"};
     Job job = settings.job;
     job.runs = {{.rank = search.max_rank, .given = {search.fixed_w, search.fixed_h}}};
     sketch_ = Sketcher<T>{matrix_, solver_, job}.take(stride, records);

@@ -3,8 +3,6 @@
 
 #include <dnmf/solve/options.hpp>
 
-#include <map>
-
 namespace dnmf {
 
 enum class Criterion {
@@ -118,7 +116,7 @@ struct Outlier {
 /// What a search or a consensus took.
 struct Expense {
   /// Of this process: checking, sampling, runs, clustering, holdout and finishing.
-  std::map<std::string, double> seconds{};
+  StageSeconds seconds{};
   Index sampled_lines = 0;  ///< of the long side, that the runs fitted; 0 if they fitted all
 };
 

@@ -91,7 +91,7 @@ class Search {
     const StabilityRule rule{evidence_, options_, compare};
     const bool by_stability = ensemble_.settings.can_hold_out;
     if (by_stability) {
-      const StageTimer timer{ensemble_.expense, "checking"};
+      const StageTimer timer{ensemble_.expense.seconds, "checking"};
       evidence_.floor = ensemble_.floor();
     }
     Verdict verdict;
@@ -171,7 +171,7 @@ class Search {
 
   std::vector<Trial<T>> perform(std::span<const RunId> ids) {
     const bool holds_out = !ids.empty() && ids[0].holds_out;
-    const StageTimer timer{ensemble_.expense, holds_out ? "holdout" : "runs"};
+    const StageTimer timer{ensemble_.expense.seconds, holds_out ? "holdout" : "runs"};
     return scheduler_.perform(ids, holds_out ? work_left_ / 2 : work_left_);
   }
 
@@ -218,7 +218,7 @@ class Search {
   }
 
   void conclude_where(std::vector<RankRuns>& group, FunctionRef<bool(const RankRuns&)> is_due) {
-    const StageTimer timer{ensemble_.expense, "clustering"};
+    const StageTimer timer{ensemble_.expense.seconds, "clustering"};
     scheduler_.for_each(std::ssize(group), [&](Index i, const OpenJob<T>& open) {
       if (!group[i].finding && is_due(group[i])) group[i].finding = conclude(group[i], open);
     });
@@ -365,7 +365,7 @@ class Search {
 
   /// It ends the runs.
   void add_fits(Selection<T>& found) {
-    const StageTimer timer{ensemble_.expense, "finishing"};
+    const StageTimer timer{ensemble_.expense.seconds, "finishing"};
     kept_.clear();
     ensemble_.settings.starts.clear();
     // An odd line that has no component of its own at the chosen rank gets one at the next.

@@ -37,6 +37,10 @@ inline constexpr Index most_close_runs = 80;
 inline constexpr double entries_of_close_runs = 8e7;
 /// About how many iterations a run takes, for forecasts and for the time that is left.
 inline constexpr double usual_iterations = 60;
+/// About how many runs' worth the held-out entries take, and how many iterations' worth is spent on
+/// the whole matrix before and after the runs.
+inline constexpr Index usual_folds = 6;
+inline constexpr double usual_whole_passes = 15;
 
 // The verdict.
 

@@ -55,6 +55,7 @@ inline void for_each_checkpoint(const AnyCommunicator& comm, const std::filesyst
 inline void publish_checkpoint(const AnyCommunicator& comm, const std::filesystem::path& folder,
                                Words header, FunctionRef<std::uint64_t(const File&)> write) {
   together(comm, [&] {
+    if (folder.empty()) refuse("a checkpoint needs a folder");
     if (comm.rank() == 0) std::filesystem::create_directories(folder);
   });
   SharedFile draft{comm, folder / checkpoint_names[0]};

@@ -12,6 +12,7 @@ struct Prelude {
   Index bytes_read = 0;  ///< of a streamed A
   bool resumed = false;  ///< whether it began from a checkpoint
   bool stopped = false;  ///< whether it was asked to stop, so that the fit takes no step
+  StageSeconds seconds{};
 };
 
 /// This process's rows of the rule's product for a factor, which `scale` puts in the caller's

@@ -5,6 +5,7 @@
 #include <dnmf/core/timeline.hpp>
 #include <dnmf/objective/quadratic.hpp>
 #include <dnmf/solve/given.hpp>
+#include <dnmf/solve/stage_timer.hpp>
 #include <dnmf/solve/start.hpp>
 
 #include <optional>
@@ -108,6 +109,8 @@ struct Factorization {
   /// What the terms came to for a row of W, if there were any. As the only term of a `transform`,
   /// it penalises new rows as these were, whatever `normalize` or the other terms did to the scale.
   std::optional<Quadratic> w_penalty{};
+  /// What this process spent on each stage of the automatic solver before the last.
+  StageSeconds stage_seconds{};
 };
 
 }  // namespace dnmf

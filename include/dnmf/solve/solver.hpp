@@ -303,6 +303,7 @@ class Solver final : public Fitting<T> {
       if (infinite) fit.loss = HUGE_VAL;
       if (run.status == Standing::converged) fit.stop_reason = StopReason::converged;
       if (is_stopped()) fit.stop_reason = StopReason::stopped;
+      fit.stage_seconds = this->prelude.seconds;
       fit.resumed_from = this->prelude.resumed ? resumed_from_.value_or(0) : resumed_from_;
     }
     activity.flops = 2 * work_of(problem_.work);

@@ -67,6 +67,15 @@ class LabelledMatrix {
                                                    std::move(rows), std::move(cols),
                                                    matrix.numbering})) {}
 
+  /// The same matrix, with other labels along an axis.
+  LabelledMatrix with_labels(Axis axis, LabelSource labels) const {
+    State changed = *state_;
+    (axis == Axis::rows ? changed.rows : changed.cols) = std::move(labels);
+    LabelledMatrix other = *this;
+    other.state_ = std::make_shared<const State>(std::move(changed));
+    return other;
+  }
+
   const std::optional<Numbering>& numbering() const { return state_->numbering; }
   const Entries& entries() const { return state_->entries; }
   const LabelSource& labels(Axis axis) const {

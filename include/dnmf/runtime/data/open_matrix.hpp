@@ -38,6 +38,10 @@ class OpenMatrix {
   const FilePointer& file() const { return file_; }
   /// The layout of a matrix that the caller has already shared out among several processes.
   std::optional<Layout> own_layout() const;
+  /// Of a matrix that the caller gave with global numbers.
+  std::optional<Numbering> numbering() const {
+    return memory_ ? memory_->numbering() : std::nullopt;
+  }
   /// Whether the entries lie in the caller's memory, as scalars of this size.
   bool is_borrowed(Index scalar_bytes) const;
 
@@ -50,6 +54,8 @@ class OpenMatrix {
   AnyMatrix<T> stream(const AnyCommunicator& comm, const Reach& reach) const;
   /// The matrix as a start or as fixed components. Its entries are read when the run starts.
   GivenFactor as_factor() const;
+  /// Calls visit(i, j, value) for the stored entries of some rows. It doesn't communicate.
+  void for_each_stored(Range rows, FunctionRef<void(Index, Index, double)> visit) const;
 
  private:
   FilePointer file_;

@@ -3,6 +3,7 @@
 
 #include <dnmf/io/read.hpp>
 #include <dnmf/matrix/resplit.hpp>
+#include <dnmf/objective/graph.hpp>
 #include <dnmf/runtime/data/open_matrix.hpp>
 #include <dnmf/runtime/data/sources.hpp>
 
@@ -150,6 +151,18 @@ DNMF_INLINE GivenFactor OpenMatrix::as_factor() const {
     std::visit(from_memory, self.memory_->entries());
   };
   return {shape(), read};
+}
+
+DNMF_INLINE void OpenMatrix::for_each_stored(Range rows,
+                                             FunctionRef<void(Index, Index, double)> visit) const {
+  if (memory_)
+    return std::visit([&](const auto& a) { Graph{a}.read(rows, visit); }, memory_->entries());
+  if (rows.empty()) return;
+  PrecisionGuard<double> precision{info_.name};
+  const auto block =
+      read_sparse_block<double>(*file_, {rows, {0, shape().cols}}, Axis::rows, {}, precision);
+  for_each_entry(Batch<double>{block.view()},
+                 [&](Index i, Index j, double value) { visit(rows.begin + i, j, value); });
 }
 
 /// Names with commas between. One that holds a comma is in double quotes, as in a table.

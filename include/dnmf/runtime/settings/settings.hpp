@@ -53,6 +53,7 @@ struct Verb {
   std::string name;
   std::string summary;
   std::vector<std::string> needs;  ///< the settings that `run` can't do without
+  bool is_command = true;          ///< false for one that only a program's own calls can drive
 };
 
 /// The table, in the order of the manual.

@@ -6,6 +6,7 @@
 #include <dnmf/objective/l2.hpp>
 #include <dnmf/objective/min_volume.hpp>
 #include <dnmf/objective/simplex.hpp>
+#include <dnmf/objective/smooth.hpp>
 #include <dnmf/runtime/settings/settings.hpp>
 #include <dnmf/select/options.hpp>
 
@@ -24,6 +25,15 @@ inline void add_simplex(const Settings& settings, std::string_view name, Terms& 
 
 inline void add_volume(const Settings& settings, std::string_view name, Terms& on_w, Terms& on_h) {
   (settings.text("simplex") == "h" ? on_w : on_h).add(MinVolume{settings.real(name)});
+}
+
+/// The graph comes later, from bind_graphs, once it is known which lines the fit sees.
+template <Side On>
+void add_smooth(const Settings& settings, std::string_view name, Terms& on_w, Terms& on_h) {
+  const char* const graph = On == Side::w ? "graph_w" : "graph_h";
+  if (settings.has(name) && !settings.has(graph)) refuse(option(name), " needs ", option(graph));
+  if (!settings.has(graph)) return;
+  (On == Side::w ? on_w : on_h).add(Smooth{{{}, {}}, settings.has(name) ? settings.real(name) : 1});
 }
 
 }  // namespace detail
@@ -50,6 +60,10 @@ DNMF_INLINE const std::vector<Verb>& all_verbs() {
       {"info", "Say what a file holds", {"input"}},
       {"convert", "Write a matrix in another format", {"input", "output"}},
       {"generate", "Make a matrix from planted factors and noise", {"shape", "rank", "output"}},
+      {.name = "online",
+       .summary = "Learn from pieces as they arrive",
+       .needs = {},
+       .is_command = false},
   };
   return verbs;
 }
@@ -70,7 +84,7 @@ DNMF_INLINE const std::vector<Setting>& all_settings() {
     const Names learns = plus(fit, ensembles);
     const Names solves = plus(fits, ensembles);
     const Names places = plus(solves, plan);
-    const Names attribute{"attribute"}, bootstrap{"bootstrap"};
+    const Names attribute{"attribute"}, bootstrap{"bootstrap"}, online{"online"};
     const Names assesses = plus(attribute, bootstrap);
     const Names gives_model = plus(solves, assesses);
     const Names computes = plus(places, assesses);
@@ -131,17 +145,17 @@ DNMF_INLINE const std::vector<Setting>& all_settings() {
       {"match", text, "name", reads, preparation,
        "How the lines of two inputs that both have labels are paired", {"name", "position"}},
 
-      {"rank", integer, "", plus(fit, {"consensus", "plan"}), model,
+      {"rank", integer, "", plus(plus(fit, {"consensus", "plan"}), online), model,
        "The number of components; by default, that of a catalogue or a start"},
-      {"loss", text, "frobenius", places, model, "frobenius, kl, is, or a number (beta)"},
+      {"loss", text, "frobenius", plus(places, online), model, "frobenius, kl, is, or a number (beta)"},
       {"loss", text, "kl", attribute, model, "kl, frobenius, is, or a number (beta)"},
-      {"precision", text, "float32", plus(places, attribute), model, "Of all arithmetic and of the results",
+      {"precision", text, "float32", plus(plus(places, attribute), online), model, "Of all arithmetic and of the results",
        {"float32", "float64"}},
-      {"l1_w", real, "0", places, model, "The loss gains this times sum(W)", {},
+      {"l1_w", real, "0", plus(places, online), model, "The loss gains this times sum(W)", {},
        detail::add_weighted<L1, Side::w>},
-      {"l2_w", real, "0", places, model, "The loss gains this times |W|^2 / 2", {},
+      {"l2_w", real, "0", plus(places, online), model, "The loss gains this times |W|^2 / 2", {},
        detail::add_weighted<L2, Side::w>},
-      {"observed_only", flag, "", plus(places, attribute), model,
+      {"observed_only", flag, "", plus(plus(places, attribute), online), model,
        "Entries that a sparse matrix doesn't store are unknown, not zero"},
       {"robust", real, "0", fits, model,
        "A scaled residual beyond this counts linearly; 0 for never"},
@@ -149,26 +163,39 @@ DNMF_INLINE const std::vector<Setting>& all_settings() {
        "Each row of W, or each column of H, sums to 1 throughout", {"w", "h"}, detail::add_simplex},
 
       {"min_volume", real, "0", plus(learns, plan), fitting,
-       "With simplex, draws the other factor's components together; 0.05 usually works", {},
+       "Draws H's components together (W's with simplex h); 0.05 usually works", {},
        detail::add_volume},
-      {"l1_h", real, "0", places, fitting, "The loss gains this times sum(H)", {},
+      {"l1_h", real, "0", plus(places, online), fitting, "The loss gains this times sum(H)", {},
        detail::add_weighted<L1, Side::h>},
-      {"l2_h", real, "0", places, fitting, "The loss gains this times |H|^2 / 2", {},
+      {"l2_h", real, "0", plus(places, online), fitting, "The loss gains this times |H|^2 / 2", {},
        detail::add_weighted<L2, Side::h>},
+      {"graph_w", matrix, "", solves, fitting,
+       "A symmetric matrix with the weight of each edge between rows, to smooth W over"},
+      {"smooth_w", real, "", solves, fitting,
+       "The loss gains this times g_ij |w_i - w_j|^2 / 2 for each edge; 1 unless given", {},
+       detail::add_smooth<Side::w>},
+      {"graph_h", matrix, "", solves, fitting, "Likewise between columns, to smooth H over"},
+      {"smooth_h", real, "", solves, fitting, "Likewise, for each of those edges", {},
+       detail::add_smooth<Side::h>},
+      {"new", text, "columns", online, fitting, "Which lines each piece adds", {"rows", "columns"}},
+      {"forget", real, "1", online, fitting, "Each new line multiplies the weight of all before it by this"},
+      {"start_modes", matrix, "", online, fitting, "The first W, or the first H for new rows"},
+      {"penalty_per_line", flag, "", online, fitting,
+       "Add the penalty on the modes for each line, and not once for all of them"},
       {"model", path, "", {"transform"}, fitting,
        "The folder of a fit, whose H, loss and penalties on W are used"},
       {"model", path, "", bootstrap, fitting, "The folder of a model that was fitted to the input"},
       {"model", path, "", estimates, fitting, "The folder of a model"},
       {"new", text, "rows", {"transform"}, fitting, "Which lines of the input are new",
        {"rows", "columns"}},
-      {"missing", flag, "", reads, fitting,
+      {"missing", flag, "", plus(reads, online), fitting,
        "NaN and empty cells are unknown values, not errors"},
       {"solver", text, "auto", plus(places, bootstrap), fitting, "auto is the quickest to a good fit",
        {"auto", "mu", "hals", "bcd", "bpp", "newton"}},
       {"iterations", integer, shown(one.iterations), plus(places, bootstrap), fitting, "At most this many"},
       {"tolerance", real, shown(one.tolerance), plus(fits, {"plan", "bootstrap"}), fitting,
        "Stop when an iteration lowers the loss by less than this share; 0 for never"},
-      {"seed", integer, "0", plus(places, {"generate", "bootstrap"}), fitting, "Of all random numbers"},
+      {"seed", integer, "0", plus(plus(places, {"generate", "bootstrap"}), online), fitting, "Of all random numbers"},
       {"start", text, "random", fit, fitting, "Where the factors begin; spa for a minimum volume",
        {"random", "nndsvd", "nndsvda", "kmeans", "spa"}},
       {"start_w", matrix, "", fit, fitting, "The first W, m x k"},
@@ -195,7 +222,7 @@ DNMF_INLINE const std::vector<Setting>& all_settings() {
 
       {"ranks", text, "", plus(select, plan), search, "The ranks to try, such as 2:12"},
       {"runs", integer, shown(many.runs), plus(select, plan), search,
-       "For each rank; one that is plainly unstable gets half"},
+       "For each rank; one that is plainly unstable gets half, and a close one more"},
       {"runs", integer, "20", {"consensus"}, search, "How many fits the medians are taken over"},
       {"runs", integer, "100", bootstrap, search, "How many draws the intervals come from"},
       {"block", integer, "1", bootstrap, search,
@@ -235,8 +262,8 @@ DNMF_INLINE const std::vector<Setting>& all_settings() {
       {"scratch", path, "", plus(computes, estimates), placement, "A folder for temporary files"},
       {"scratch", path, "", convert, placement,
        "A folder for temporary files; that of the output unless given"},
-      {"device", text, "auto", computes, placement, "Where to compute", {"auto", "cpu", "cuda"}},
-      {"threads", integer, "0", computes, placement, "For each process"},
+      {"device", text, "auto", plus(computes, online), placement, "Where to compute", {"auto", "cpu", "cuda"}},
+      {"threads", integer, "0", plus(computes, online), placement, "For each process"},
       {"device_memory", size, "", computes, placement, "A cap on each process's GPU memory"},
       {"queue", integer, "0", computes, placement, "CUDA streams, each with a batch in flight"},
       {"tf32", flag, "", computes, placement, "On a GPU, multiply on tensor cores"},

@@ -44,6 +44,11 @@ inline KnownComponents known_components(const ModelState& model, Index rank) {
 /// The settings of the call, with all that defines the model's answer. How far the model's own fit
 /// went, and by which steps, is no part of that.
 inline Settings as_fitted(Settings settings, const ModelState& model) {
+  for (const char* graph : {"graph_w", "graph_h"}) {
+    if (model.record.at("settings").value(graph, "").empty()) continue;
+    refuse("bootstrap can't go with a model that has ", option(graph),
+           ", whose lines are not independent");
+  }
   for (const Setting& row : all_settings()) {
     const bool defines = row.defines_model() || row.add_term != nullptr || row.name == "missing" ||
                          row.name == "match" || row.name == "least_gain";

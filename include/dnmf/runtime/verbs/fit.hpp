@@ -1,6 +1,7 @@
 // The verb fit.
 #pragma once
 
+#include <dnmf/runtime/data/graphs.hpp>
 #include <dnmf/runtime/model/column_weights.hpp>
 #include <dnmf/runtime/model/model_state.hpp>
 #include <dnmf/runtime/verbs/fit_task.hpp>
@@ -115,6 +116,7 @@ DNMF_INLINE Options aligned_options(const DatasetState& data, const FitTask& tas
   };
   align(options.start_w, task.options.start_w, Axis::rows);
   align(options.start_h, task.options.start_h, Axis::cols);
+  bind_graphs(data, task.settings, alignment, options);
   return options;
 }
 

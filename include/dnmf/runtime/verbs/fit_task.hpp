@@ -56,6 +56,13 @@ Model fitted_model(const DatasetState& data, const FitTask& task, const Loaded<T
   model->record.update(describe_fit(fit, loaded.matrix.a, task.options.restarts));
   model->record["bytes_read"] =
       sum_of(data.context.comm, fit.activity.bytes_read + loaded.alignment.bytes_read);
+  double last = solve_seconds;
+  for (const char* stage : {"checking", "samples", "rating", "opening", "new_lines"}) {
+    const double seconds = fit.stage_seconds.contains(stage) ? fit.stage_seconds.at(stage) : 0;
+    model->record["stage_seconds"][stage] = seconds;
+    last -= seconds;
+  }
+  model->record["stage_seconds"]["last"] = std::max(last, 0.0);
   finish_components(*model, task.names);
   add_findings(*model, data, loaded, {task.options.fixed_w, task.options.fixed_h});
   return Model{model};

@@ -3,6 +3,7 @@
 
 #include <dnmf/runtime/model/record.hpp>
 #include <dnmf/runtime/verbs/verbs.hpp>
+#include <dnmf/select/forecast.hpp>
 #include <dnmf/solve/calibrate.hpp>
 #include <dnmf/solve/forecast.hpp>
 
@@ -145,7 +146,7 @@ inline double peak_of(std::span<const Stage> stages, const Settings& settings, c
   return peak;
 }
 
-inline std::string as_json(const Workload& work, const Forecast& cost, Description machine) {
+inline Json as_json(const Workload& work, const Forecast& cost, Description machine) {
   Json json{{"rows", work.shape.rows},
             {"cols", work.shape.cols},
             {"rank", work.rank},
@@ -160,7 +161,7 @@ inline std::string as_json(const Workload& work, const Forecast& cost, Descripti
             {"network_seconds", cost.network_seconds},
             {"seconds_per_iteration", cost.seconds_per_iteration}};
   for (const auto& [name, value] : machine.fields()) json["machine"][name] = *value;
-  return json_text(json);
+  return json;
 }
 
 inline std::string as_text(const Workload& work, const Forecast& cost) {
@@ -185,7 +186,37 @@ inline std::string as_text(const Workload& work, const Forecast& cost) {
   return lines;
 }
 
-inline Answer predict(const Context& context, const Settings& settings, const DatasetState* data) {
+/// The settings of a search's largest fit, or those of the one fit.
+inline Settings of_one_fit(const Settings& settings) {
+  if (settings.has("rank") == settings.has("ranks")) {
+    refuse("plan needs either ", option("rank"), " or a search's ", option("ranks"),
+           ", and not both");
+  }
+  if (settings.has("rank")) return settings;
+  const auto [first, last] = settings.pair("ranks", ':');
+  if (first > last) refuse("the ranks to try must rise, and ", first, " to ", last, " doesn't");
+  return settings.with({{"rank", last}});
+}
+
+/// `work` is that of the highest rank.
+inline SearchForecast search_cost(const Settings& settings, const Workload& work,
+                                  const AnyBatcher& batcher, const Machine& machine) {
+  auto options = options_of<SelectOptions>(settings);
+  std::tie(options.min_rank, options.max_rank) = settings.pair("ranks", ':');
+  options.runs = settings.integer("runs");
+  const double density =
+      work.entries(Block::whole(work.local)) / std::max<double>(work.local.size(), 1);
+  const Objective objective = job_at_rank(settings, work.rank).objective;
+  return forecast_search(
+      work.shape, density * work.shape.size(), objective, options, [&](Index rank) {
+        Workload at_rank = work;
+        at_rank.rank = rank;
+        return TimeModel{at_rank, batcher.plan(at_rank), machine}.forecast().seconds_per_iteration;
+      });
+}
+
+inline Answer predict(const Context& context, const Settings& asked, const DatasetState* data) {
+  const Settings settings = of_one_fit(asked);
   const ThreadScope threads{context, settings};
   Workload work = job_workload(context, settings, data);
   // The partition is that of the job in question, not of the processes that ask about it.
@@ -213,7 +244,18 @@ inline Answer predict(const Context& context, const Settings& settings, const Da
   Forecast cost = TimeModel{holding.work, plan, found.machine}.forecast();
   cost.peak_bytes +=
       std::max(peak_of(stages, settings, holding.work, batcher) - plan.host_bytes, 0.0);
-  return {as_json(work, cost, found), as_text(work, cost)};
+  Json json = as_json(work, cost, found);
+  std::string lines = as_text(work, cost);
+  if (settings.has("ranks")) {
+    const SearchForecast search = search_cost(settings, holding.work, batcher, found.machine);
+    json.update(
+        {{"runs", search.runs}, {"seconds", search.seconds}, {"sample_stride", search.stride}});
+    lines +=
+        text(std::setprecision(2), "the search    about ", search.seconds, " s, for ", search.runs,
+             " runs on ",
+             search.stride > 1 ? text("one line in ", search.stride) : "the whole matrix", "\n");
+  }
+  return {json_text(json), lines};
 }
 
 }  // namespace detail::planning

@@ -81,6 +81,8 @@ inline void read_as_fitted(Settings& settings, const ModelState& model) {
 DNMF_INLINE void run(std::string_view verb, const Context& context, const Settings& given) {
   using namespace detail;
   const Interruption interruption{context.interrupted};
+  if (!find_verb(verb).is_command)
+    refuse(verb, " has calls of its own, and can't be run from settings");
   Settings settings = given.for_verb(verb);
   for (const std::string& name : find_verb(verb).needs) {
     if (!settings.has(name)) refuse(verb, " needs ", option(name));

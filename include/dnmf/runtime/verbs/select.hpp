@@ -1,6 +1,7 @@
 // The verbs select and consensus.
 #pragma once
 
+#include <dnmf/runtime/data/graphs.hpp>
 #include <dnmf/runtime/model/findings.hpp>
 #include <dnmf/runtime/model/model_state.hpp>
 #include <dnmf/runtime/model/record.hpp>
@@ -120,6 +121,7 @@ class EnsembleCall {
     };
     align(options_.fixed_w, Axis::rows);
     align(options_.fixed_h, Axis::cols);
+    bind_graphs(data, settings, loaded_.alignment, options_);
     if (context.progress) {
       options_.progress = [&](const SelectProgress& now) {
         return context.progress(

@@ -26,9 +26,14 @@ class Session {
   /// nothing. A matrix that was converted, masked, prepared or read from a source is read again.
   void refit();
 
+  /// Writes a checkpoint now, and goes on. A session of the same matrix and settings goes on from
+  /// it, on any number of processes, if its `output` is the folder and it is to `resume`.
+  void checkpoint(const std::filesystem::path& folder) const;
+
   /// The iterations since the start or the last `refit`, and the latest loss. Not collective.
   Progress progress() const;
-  /// The rows of W, and the columns of H, that this process has. Not collective.
+  /// The rows of W, and the columns of H, that this process has. Where the matrix has global
+  /// numbers, they are the application's own, counted from 0. Not collective.
   Block block() const;
   /// Writes this process's part of W to the caller's memory, with any strides. T must be the
   /// scalar of the setting `precision`.

@@ -34,6 +34,7 @@ class SessionState {
   template <Scalar T>
   void refit(OpenFitting<T>& fit) {
     seconds = 0;
+    if (numbering) numbering->refresh();
     if (fit.loaded.is_borrowed) return fit.fitting->refit();
     // The solver reads a copy, so that is made again, and a new fit starts from the old factors.
     const Index rank = task.options.rank;
@@ -64,7 +65,7 @@ class SessionState {
   void copy_factor(Axis axis, DenseView<T> tall) {
     with_fitting([&]<Scalar Held>(OpenFitting<Held>& fit) {
       const AnyMatrix<Held>& a = fit.loaded.matrix.a;
-      const Shape needed{a.block().along(axis).size(), task.options.rank};
+      const Shape needed{block_of(a).along(axis).size(), task.options.rank};
       together(a.comm(), [&] {
         const char* name = axis == Axis::rows ? "W" : "H";
         const auto upright = [&](Shape shape) {
@@ -75,11 +76,26 @@ class SessionState {
         refuse("this process's part of ", name, " is ", upright(needed), ", not ",
                upright(tall.shape()));
       });
-      if constexpr (std::same_as<T, Held>) fit.fitting->copy_factor(axis, tall);
+      if constexpr (std::same_as<T, Held>) {
+        if (!numbering || numbering->axis() != axis) return fit.fitting->copy_factor(axis, tall);
+        const DenseBlock<T> ordered{Shape{a.block().along(axis).size(), tall.cols}};
+        fit.fitting->copy_factor(axis, ordered.mutable_view());
+        const bool is_w = axis == Axis::rows;
+        numbering->copy_own(is_w ? ordered.view() : ordered.view().transposed(),
+                            is_w ? tall : tall.transposed());
+      }
     });
   }
 
+  template <Scalar T>
+  Block block_of(const AnyMatrix<T>& a) const {
+    if (!numbering) return a.block();
+    const Axis axis = numbering->axis();
+    return Block::oriented(axis, {0, numbering->own_lines()}, a.block().along(other(axis)));
+  }
+
   Dataset data;
+  std::optional<Numbering> numbering = data.state().input.numbering();
   FitTask task;
   int threads;
   double seconds = 0;  ///< spent in steps
@@ -131,12 +147,16 @@ DNMF_INLINE void Session::refit() {
   state_->with_fitting([&](auto& fit) { state_->refit(fit); });
 }
 
+DNMF_INLINE void Session::checkpoint(const std::filesystem::path& folder) const {
+  state_->with_fitting([&](auto& fit) { fit.fitting->checkpoint(folder); });
+}
+
 DNMF_INLINE Progress Session::progress() const {
   return state_->with_fitting([](auto& fit) { return fit.fitting->progress(); });
 }
 
 DNMF_INLINE Block Session::block() const {
-  return state_->with_fitting([](auto& fit) { return fit.loaded.matrix.a.block(); });
+  return state_->with_fitting([&](auto& fit) { return state_->block_of(fit.loaded.matrix.a); });
 }
 
 template <Scalar T>

@@ -30,7 +30,7 @@ inline void inherit_penalty(FitTask& task, const Settings& asked, const ModelSta
   if (!penalty || std::ranges::any_of(all_settings(), names_one)) return;
   task.inherits_penalty = true;
   Terms& terms = task.options.terms_w;
-  std::erase_if(terms.all, [](const AnyTerm& term) { return !term.sums_to_one; });
+  std::erase_if(terms.all, [](const AnyTerm& term) { return !term.sums_to_one && !term.graph; });
   if (const std::optional<Penalty> uniform = penalty->as_uniform()) {
     task.options.penalty_w = *uniform;
   } else {

@@ -34,7 +34,9 @@ class Automatic {
   /// Does all stages but the last, and opens that.
   std::unique_ptr<Fitting<T>> open() {
     std::unique_ptr<Fitting<T>> fitting = job_.checkpoints.resume ? resumed() : nullptr;
+    prelude_.seconds["checking"] = clock_.seconds();
     for (;; ++place_) {
+      const StageTimer timer{prelude_.seconds, name_of_stage()};
       if (!fitting) fitting = open_stage(false);
       if (is_last()) break;
       std::vector<Factorization<T>> fits = std::exchange(fitting, nullptr)->finish();
@@ -51,6 +53,12 @@ class Automatic {
 
   const Stage& stage() const { return schedule_.stages.at(place_); }
   bool is_last() const { return place_ + 1 == std::ssize(schedule_.stages); }
+
+  /// For the last stage, only solving for the lines that are new to it is done here.
+  const char* name_of_stage() const {
+    if (is_last()) return "new_lines";
+    return stage().purpose == rate ? "rating" : stage().stride > 1 ? "samples" : "opening";
+  }
 
   /// The entries that tell of the factors.
   double evidence() const {
@@ -259,6 +267,7 @@ class Automatic {
     }
   }
 
+  Stopwatch clock_;  // first, so that it times the check of the entries
   const Fitter<T>& fitter_;
   const Problem<T> whole_;  ///< under the plain rule
   const Job& job_ = whole_.job;
