@@ -1,4 +1,4 @@
-// Pins what came with the consensus, and resumes saved work of version 2. The fixtures never
+// Pins what came with the consensus, and resumes saved work from version 2 on. The fixtures never
 // change; `test_api [write-ensembles]` makes those of the present version in the folder `written`.
 #include <catch2/catch.hpp>
 #include <dnmf/dnmf.hpp>
@@ -52,12 +52,12 @@ SelectOptions saving_in(const path& folder) {
           .checkpoints = {.folder = folder, .resume = true}};
 }
 
-TEST_CASE("A search and a consensus of version 2 are taken up where they stopped") {
+TEST_CASE("A search and a consensus of version 2 or 3 are taken up where they stopped") {
+  const char* const version = GENERATE("version_2", "version_3");
   const test::Folder folder;
   detail::together(test::world(), [&] {
     if (test::world().rank() != 0) return;
-    copy(path{DNMF_FIXTURES} / "version_2", folder.path(),
-         std::filesystem::copy_options::recursive);
+    copy(path{DNMF_FIXTURES} / version, folder.path(), std::filesystem::copy_options::recursive);
   });
   const auto found = select_rank(matrix(), Hals{}, saving_in(folder / "search"));
   CHECK(found.resumed_runs == 10);

@@ -140,6 +140,24 @@ TEST_CASE("A saved search of version 1 is taken up where it stopped") {
   CHECK(found.rank == 2);
 }
 
+/// Adds the matrix's columns, five at a time, from where it had got to until there are so many.
+OnlineFit<double> online_until(Index lines, const path& folder) {
+  const AnyMatrix<double> a = matrix<double>();
+  const auto mine = std::get<DenseBlock<double>>(a.local()).view();
+  OnlineFit<double> fit{test::world(), mine.rows, {.rank = 2, .beta = 1}};
+  fit.resume(folder);
+  while (fit.lines() < lines)
+    fit.add(wrap(test::world(), mine.slice_cols({fit.lines(), fit.lines() + 5})));
+  return fit;
+}
+
+TEST_CASE("An online fit's checkpoint of version 1 goes on") {
+  const test::Folder folder;
+  copy_fixtures("version_1", folder);
+  CHECK(online_until(0, folder / "online").lines() == 5);
+  CHECK(online_until(10, folder / "online").relative_error() < 0.03);
+}
+
 TEST_CASE("Fixtures of the present formats can be written", "[.][write]") {
   const path folder = "written";
   REQUIRE(!exists(folder));
@@ -153,6 +171,7 @@ TEST_CASE("Fixtures of the present formats can be written", "[.][write]") {
   Options automatic = fitting(folder / "auto", 100);
   automatic.progress = [](const Progress& now) { return now.iteration < saved_at; };
   REQUIRE(factorize(matrix<double>(), AutoRule{1}, automatic).iterations == saved_at);
+  online_until(5, folder / "online").checkpoint(folder / "online");
   SelectOptions options = searching(folder);
   options.progress = [](const SelectProgress& now) { return now.rank < 3; };
   REQUIRE(select_rank(matrix<float>(), Hals{}, options).stopped);

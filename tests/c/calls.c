@@ -232,6 +232,54 @@ static void hooks_are_heard(dnmf_matrix* matrix, dnmf_settings* settings) {
   dnmf_dataset_destroy(dataset);
 }
 
+/* Each process has every so many rows, so they need their global numbers. */
+static void a_simulation_learns_and_restarts(const dnmf_context* context,
+                                             const dnmf_settings* settings, const char* folder) {
+  float mine[rows][cols], w[rows][2], h[2][cols];
+  int64_t ids[rows], count = 0, lines = 0;
+  int found = 0;
+  double error = 1;
+  dnmf_matrix *own = NULL, *numbered = NULL;
+  dnmf_dataset* dataset = NULL;
+  dnmf_session* session = NULL;
+  dnmf_online *online = NULL, *resumed = NULL;
+  for (int i = process; i < rows; i += processes)
+    memcpy(mine[count], a[ids[count] = i], sizeof a[i]), ++count;
+  OK(dnmf_matrix_dense(context, DNMF_WHOLE, DNMF_ROW_MAJOR, count, cols, DNMF_FLOAT32, mine, cols,
+                       &own));
+
+  OK(dnmf_matrix_numbered(context, own, DNMF_ROWS, count, ids, &numbered));
+  OK(dnmf_dataset_create(context, numbered, NULL, &dataset));
+  OK(dnmf_session_create(dataset, settings, &session));
+  OK(dnmf_session_solve(session));
+  OK(dnmf_session_checkpoint(session, folder));
+  OK(dnmf_session_copy(session, DNMF_W, DNMF_ROW_MAJOR, count, 2, DNMF_FLOAT32, w, 2));
+  OK(dnmf_session_copy(session, DNMF_H, DNMF_ROW_MAJOR, 2, cols, DNMF_FLOAT32, h, cols));
+  for (int i = 0; i < count; ++i)
+    EXPECT(fabs(w[i][0] * h[0][1] + w[i][1] * h[1][1] - mine[i][1]) < 0.05);
+
+  OK(dnmf_online_create(context, count, ids, settings, &online));
+  OK(dnmf_online_add(online, own, DNMF_ROW_MAJOR, 2, cols, DNMF_FLOAT32, h, cols));
+  OK(dnmf_online_checkpoint(online, folder));
+  OK(dnmf_online_create(context, count, ids, settings, &resumed));
+  OK(dnmf_online_resume(resumed, folder, &found));
+  OK(dnmf_online_add(resumed, own, 0, 0, 0, 0, NULL, 0));
+  OK(dnmf_online_progress(resumed, &lines, &error));
+  EXPECT(found && lines == 8 && error < 0.01);
+  OK(dnmf_online_copy(resumed, DNMF_W, DNMF_ROW_MAJOR, count, 2, DNMF_FLOAT32, w, 2));
+  for (int i = 0; i < count; ++i)
+    EXPECT(fabs(w[i][0] * h[0][1] + w[i][1] * h[1][1] - mine[i][1]) < 0.05);
+  REFUSED(dnmf_online_copy(resumed, DNMF_H, DNMF_ROW_MAJOR, 2, cols, DNMF_FLOAT32, h, cols),
+          "other factor");
+
+  dnmf_online_destroy(online);
+  dnmf_online_destroy(resumed);
+  dnmf_session_destroy(session);
+  dnmf_dataset_destroy(dataset);
+  dnmf_matrix_destroy(numbered);
+  dnmf_matrix_destroy(own);
+}
+
 int main(int count, char** words) {
   const char* const labels[] = {"one", "two", "three", "four"};
   char folder[] = "c-model-XXXXXX", removal[64];
@@ -262,6 +310,7 @@ int main(int count, char** words) {
   a_model_is_saved_loaded_and_applied(context, dataset, settings, folder);
   a_model_is_assessed_and_predicts(context, dataset);
   narrow_integers_are_fitted(context, settings);
+  a_simulation_learns_and_restarts(context, settings, folder);
   a_session_follows_the_matrix(dataset, settings);
   hooks_are_heard(matrix, settings);
 

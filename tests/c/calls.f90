@@ -21,6 +21,8 @@ program calls
   type(dnmf_dataset) :: dataset
   type(dnmf_model) :: model, loaded, transformed
   type(dnmf_session) :: session
+  type(dnmf_online) :: online
+  real(c_double), target :: snapshots(3, 2) = reshape([1, 2, 4, 2, 4, 8], [3, 2])
   character(:), allocatable :: text
   integer(c_int64_t) :: rows, cols, rank, first, count
   real(c_double) :: error
@@ -122,6 +124,26 @@ program calls
   call ok(dnmf_recommend(model, first, [3_c_int64_t], best, scores))
   call expect(all(best == [2, 1, 4, 0]), "the recommendations")
   call refused(dnmf_predict(model, [first], best, scores), "entries")
+
+  ! Global numbers count from 1 as well.
+  call ok(dnmf_settings_create(settings))
+  call ok(dnmf_set(settings, "rank", 1))
+  call ok(dnmf_matrix_dense(context, DNMF_WHOLE, snapshots, matrix))
+  call ok(dnmf_matrix_numbered(context, matrix, DNMF_ROWS, int([3, 1, 2], c_int64_t), component))
+  call ok(dnmf_dataset_create(context, component, defaults, dataset))
+  call ok(dnmf_fit(dataset, settings, model))
+  call ok(dnmf_copy(model, DNMF_W, w(:, 1:1)))
+  call expect(abs(w(2, 1) / w(3, 1) - 4) < 0.01, "the rows in order")
+  call ok(dnmf_online_create(context, int([3, 1, 2], c_int64_t), settings, online))
+  call ok(dnmf_online_add(online, matrix))
+  call ok(dnmf_online_add(online, matrix, h(1:1, 1:2)))
+  call ok(dnmf_copy(online, DNMF_W, w(:, 1:1)))
+  call ok(dnmf_online_progress(online, count, error))
+  call expect(count == 4 .and. abs(w(3, 1) * h(1, 2) - 8) < 0.01, "an online fit")
+  call ok(dnmf_online_resume(online, "no-such-folder", goes_on))
+  call expect(.not. goes_on, "a checkpoint that is not there")
+  call refused(dnmf_online_checkpoint(online, ""), "folder")
+  call dnmf_destroy(online)
 
 contains
 

@@ -7,11 +7,12 @@
 namespace test::models {
 
 /// A value for each setting of `fit` that shapes a model, as far as its row tells how to make one.
-std::vector<Settings> ingredients(const LabelledMatrix& weights) {
-  const std::map<std::string, std::vector<Settings::Value>> spelt{{"loss", {"kl", "1.5"}},
-                                                                  {"prepare", {"total=20,scale"}},
-                                                                  {"robust", {2}},
-                                                                  {"weights", {weights}}};
+std::vector<Settings> ingredients(const LabelledMatrix& weights, const LabelledMatrix& graph) {
+  const std::map<std::string, std::vector<Settings::Value>> spelt{
+      {"loss", {"kl", "1.5"}}, {"prepare", {"total=20,scale"}},
+      {"robust", {2}},         {"graph_h", {graph}},
+      {"smooth_h", {}},        {"smooth_w", {}},
+      {"weights", {weights}}};
   // These say how far to go or by which steps, and a fit that stops early promises nothing.
   const std::set<std::string> not_of_the_model{"tolerance", "solver", "start", "precision",
                                                "match"};
@@ -51,7 +52,9 @@ double loss_of(const Matrix& a, const Matrix& e, const Matrix* weights, double b
 TEST_CASE("Any few options together give a model that keeps its promises") {
   const Matrix clean = planted(48, 18, 3, 1);
   const Matrix weights = tabulate(48, 18, [](Index, Index j) { return 1.0 + j % 4 * 3; });
-  const std::vector<Settings> all = ingredients(LabelledMatrix{weights.view()});
+  const Matrix graph =
+      tabulate(18, 18, [](Index i, Index j) { return std::abs(i - j) == 1 ? 0.1 : 0; });
+  const std::vector<Settings> all = ingredients(weights.view(), graph.view());
   REQUIRE(all.size() >= 15);
   std::mt19937 random{1};
   Index fitted = 0;
