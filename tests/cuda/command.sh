@@ -43,6 +43,13 @@ agree auto cpu
 agree narrow cpu 5e-2
 [[ $(error_of narrow) != "$(error_of auto)" ]]
 
+echo "a file of bytes is widened on its way to the device"
+printf '%b' "$(awk 'BEGIN { for (n = 0; n < 600; ++n) printf "\\x%02x", n * n % 251 }')" >bytes.raw
+for device in cpu cuda; do
+  "${fit[@]}" bytes.raw --raw-shape 30x20 --raw-type uint8 --device "$device" -o "bytes-$device"
+done
+agree bytes-cuda bytes-cpu
+
 echo "processes sum through NCCL or MPI"
 "${fit[@]}" sparse.mtx --loss kl --device cpu -o kl
 for collectives in auto mpi; do

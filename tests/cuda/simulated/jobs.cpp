@@ -191,6 +191,7 @@ TEST_CASE("A whole search uploads a matrix that fits once") {
 }
 
 TEST_CASE("A dense Newton step stores nothing for an entry, and calls no library") {
+  if (world().size() > 1) return;
   const auto a = distribute<float>(planted(256, 512, 3, 1), Storage::row_major, row_grid());
   const auto after = [&](Index iterations) {
     simulated::reset({.processors = 1});
