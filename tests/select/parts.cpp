@@ -178,7 +178,7 @@ Verdict verdict_on(const std::vector<Figure>& figures, Index first = 1) {
       evidence.scores[rank] = {.rank = rank, .component_stability = {figure.stability}, .runs = 80};
     ++rank;
   }
-  const SelectOptions options{.min_rank = first, .max_rank = std::ssize(figures)};
+  const SelectOptions options{.min_rank = first, .max_rank = std::ssize(figures), .runs = 80};
   const auto compare = [&](Index a, Index b) {
     return figures[a - 1].skill - figures[b - 1].skill;
   };
@@ -204,6 +204,14 @@ TEST_CASE("prediction or an elbow vetoes a stable rank") {
   require_verdict(verdict_on({{1}, {1, 9, 9}, {1, 8, 3}, {1, 7, 5}}), 2, "Rank 4 is stable");
   require_verdict(verdict_on({{1}, {1, 90, 9}, {0.9, 5, 15}, {0, 4, 20}}), 2, "past the elbow");
   require_verdict(verdict_on({{1}, {1, 90, 9}, {0.9, 5, 15}, {0, 2, 20}}), 3, "stability 0.90");
+}
+
+TEST_CASE("a nearly stable rank at which the gains level off is the count, though not unique") {
+  const auto with = [](double stability) {
+    return verdict_on({{1}, {1, 90, 9}, {stability, 50, 18}, {0, 4, 19}, {0, 3, 19}, {0, 3, 19}});
+  };
+  require_verdict(with(0.5), 3, "not unique");
+  require_verdict(with(0.2), 2, "come back");
 }
 
 TEST_CASE("a close call names the other ranks") {
@@ -247,7 +255,7 @@ TEST_CASE("more runs are wanted only where they could change the answer") {
       evidence.scores[rank] = {.rank = rank, .component_stability = {stability}, .runs = runs};
       ++rank;
     }
-    const SelectOptions options{.max_rank = std::ssize(stabilities)};
+    const SelectOptions options{.max_rank = std::ssize(stabilities), .runs = runs};
     const auto compare = [&](Index a, Index b) {
       return 9.0 * (std::min(a, best) - std::min(b, best));
     };

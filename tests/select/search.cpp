@@ -137,14 +137,14 @@ TEST_CASE("components that can rotate are counted by the floor, and called not u
 TEST_CASE("the runs of a long matrix fit a sketch, which keeps a rare kind of line") {
   const Axis axis = world().size() == 1 ? Axis::rows : Axis::cols;
   const Matrix profiles =
-      test::tabulate(3, 64, [](Index c, Index j) { return j % 3 == c ? 1 : 0.02; });
+      test::tabulate(3, 64, [](Index c, Index j) { return j % 3 == c ? 1 : 1e-4; });
   const auto entry = [&](Index i, Index j) {
     return profiles(i >= 99'950 ? 2 : i % 2, j) * (1 + (i * 7 + j * j) % 11 / 500.0) * (1 + i % 5);
   };
   const Matrix tall = test::tabulate(100'000, 64, entry);
   const auto a = test::distribute<float>(axis == Axis::rows ? tall : transposed(tall),
                                          Storage::row_major, test::row_grid());
-  const auto found = consensus(a, AutoRule{}, 3, {.runs = 3, .iterations = 20});
+  const auto found = consensus(a, AutoRule{}, 3, {.runs = 3, .iterations = 50});
   REQUIRE((found.expense.sampled_lines > 10'000 && found.expense.sampled_lines < 25'000));
   REQUIRE(std::ranges::min(found.stability) > 0.95);
   REQUIRE(found.fit->relative_error < 0.01);
@@ -155,6 +155,15 @@ TEST_CASE("the runs of a long matrix fit a sketch, which keeps a rare kind of li
   REQUIRE(rare > 100 * (axis == Axis::rows ? factor(4, 2) : factor(2, 4)));
   REQUIRE((std::ranges::max(spreads.values) > 0 &&
            std::ranges::max(spreads.values) < 0.1 * std::ranges::max(factor.values)));
+}
+
+TEST_CASE("a consensus of thin counts leaves no entry unexplained") {
+  std::mt19937 random{2};  // NOLINT(bugprone-random-generator-seed): the test must repeat
+  const Matrix counts =
+      test::tabulate(80, 120, [&](Index, Index) { return random() % 50 == 0 ? 1 : 0; });
+  const auto found = consensus(spread_out(counts, Storage::csr), AutoRule{GENERATE(1.0, 0.5)}, 8,
+                               {.runs = 5, .iterations = 60});
+  REQUIRE(std::isfinite(found.fit->loss));
 }
 
 TEST_CASE("one odd row or column is named, and doesn't hide the rank") {

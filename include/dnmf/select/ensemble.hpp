@@ -162,7 +162,7 @@ class Ensemble {
   }
 
   Factorization<T> h_for(const Refitter<T>& on, const DenseBlock<T>& w) const {
-    return on.h_for(w, scheduler_->shares().rows.rows.begin, settings.search.fixed_h);
+    return on.h_for(w, scheduler_->shares().rows, settings.search.fixed_h);
   }
 
   Scan scan() const { return {solver_.resources.threads}; }

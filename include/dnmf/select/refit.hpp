@@ -17,10 +17,19 @@ struct Refitter {
   /// Where the results go, if the next fit's plan needs their memory.
   std::optional<std::filesystem::path> scratch;
 
-  /// The best H for a W, of which `w` has the rows from `first` on.
-  Factorization<T> h_for(const DenseBlock<T>& w, Index first, const GivenFactor& fixed_h) const {
+  /// The best H for a W, of which `w` is this process's share. Medians have more zeros than any run
+  /// has. Those are lifted where the loss needs it, or a column could have nothing to explain it.
+  Factorization<T> h_for(const DenseBlock<T>& w, const FactorShare& share,
+                         const GivenFactor& fixed_h) const {
+    std::vector<double> least = share.added_up(column_totals(w));
+    const double lift =
+        job.objective.beta <= 1 ? slight_lift / static_cast<double>(share.all_rows) : 0;
+    for (Index c = 0; c < w.shape().cols; ++c) least[c] *= c < job.objective.fixed.rows ? 0 : lift;
     const auto read = [&](Block block, DenseView<double> to) {
-      copy(w.view().slice({block.rows.shifted(-first), block.cols}), to);
+      for_each_entry(w.view().slice({block.rows.shifted(-share.rows.begin), block.cols}),
+                     [&](Index i, Index c, double value) {
+                       to(i, c) = std::max(value, least[block.cols.begin + c]);
+                     });
       w.storage().evict();
     };
     return fitted(holding(Axis::rows, {{{matrix.a.rows(), w.shape().cols}, read}, fixed_h}));

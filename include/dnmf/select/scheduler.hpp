@@ -164,6 +164,9 @@ class Scheduler {
   }
 
   void copy_to_all() {
+    // A lone process keeps the matrix that it has, and with that any copy on its GPU.
+    if (comm_.size() == 1 && !solver_.open_on_one_thread && !BlockReader<T>{matrix_.a}.streamed())
+      return;
     const auto whole_of = [](const AnyMatrix<T>& a) {
       const bool is_whole = a.comm().size() == 1 && !BlockReader<T>{a}.streamed();
       return AnyMatrix<T>{SelfCommunicator{}, RowPartition{}.layout(a.shape(), 1),

@@ -46,6 +46,8 @@ inline constexpr double usual_whole_passes = 15;
 
 /// A bend of this size is an elbow of the loss curve.
 inline constexpr double elbow = 3;
+/// The gains are level where the bends are below this.
+inline constexpr double level_bend = 2;
 /// Past an elbow, a rank needs this bend of its own. One just after the answer needs the second to
 /// be a candidate, and a gain of at least the third times the answer's.
 inline constexpr double bend_past_elbow = 1.6;
@@ -62,6 +64,10 @@ inline constexpr double firm_margin = 0.15;
 inline constexpr double loss_for_dissent = 1.5;
 /// A stability within so many standard errors of the threshold might fall on its other side.
 inline constexpr double settled_errors = 2.3;
+/// A rank that has needed more runs is stable only this far above the threshold, which is a
+/// standard error with the most runs. Ranks that are just below it are common, and one would often
+/// get over.
+inline constexpr double close_margin = 0.075;
 /// After so many ranks in a row that prediction would veto, higher ones are not asked about.
 inline constexpr Index most_vetoes = 2;
 inline constexpr std::size_t most_candidates = 3;

@@ -153,7 +153,7 @@ class StabilityRule {
       if (rank < answer || rank == base_ || vetoes == tuning::most_vetoes) continue;
       const bool is_settled = errors_from_threshold(rank) >= tuning::settled_errors;
       if (is_settled && (rank == answer || !is_stable(rank))) continue;
-      const bool matters = !is_settled && choose(rank).rank != answer;
+      const bool matters = !is_settled && choose({rank}).rank != answer;
       if (matters) close.push_back(rank);
       vetoes = matters || rank == answer ? 0 : vetoes + 1;
     }
@@ -171,7 +171,11 @@ class StabilityRule {
   };
 
   double stability(Index rank) const { return evidence_.scores.at(rank).stability(); }
-  bool is_stable(Index rank) const { return stability(rank) >= options_.threshold; }
+  double needed(Index rank) const {
+    return options_.threshold +
+           (evidence_.scores.at(rank).runs > options_.runs ? tuning::close_margin : 0);
+  }
+  bool is_stable(Index rank) const { return stability(rank) >= needed(rank); }
   bool is_firm(Index rank) const {
     return stability(rank) >= options_.threshold + tuning::firm_margin;
   }
@@ -180,24 +184,41 @@ class StabilityRule {
   /// that of a share of them. It is taken halfway to the threshold.
   double errors_from_threshold(Index rank) const {
     const RankScore& score = evidence_.scores.at(rank);
-    const double halfway = (score.stability() + options_.threshold) / 2;
+    const double halfway = (score.stability() + needed(rank)) / 2;
     const double share = std::clamp((1 - halfway) / tuning::loss_for_dissent, 0.01, 0.5);
     const double variance = share * (1 - share) / std::max<Index>(score.runs - score.left_out, 1);
-    return std::abs(score.stability() - options_.threshold) /
+    return std::abs(score.stability() - needed(rank)) /
            (tuning::loss_for_dissent * std::sqrt(variance));
   }
 
-  /// The answer, or what it would be if one rank were on the other side of the threshold.
-  Choice choose(Index flipped = 0) const {
+  /// The count that a floor gives, or 0. That of the singular values holds if the runs reach it.
+  /// Without one, the gains may level off after a rank that is nearly stable.
+  Index floor_rank() const {
+    const std::optional<Floor>& floor = evidence_.floor;
+    if (floor && floor->rank > base_ && evidence_.scores.contains(floor->rank) &&
+        evidence_.scores.at(floor->rank).relative_error <= floor->relative_error) {
+      return floor->rank;
+    }
+    Index last = 0;
+    for (const auto& [rank, score] : evidence_.scores) {
+      const bool levels_off = evidence_.bend(rank) >= tuning::elbow &&
+                              evidence_.bend(rank + 1) < tuning::level_bend &&
+                              evidence_.bend(rank + 2) < tuning::level_bend;
+      if (rank > base_ && levels_off &&
+          score.stability() >= options_.threshold - tuning::firm_margin)
+        last = rank;
+    }
+    return last;
+  }
+
+  /// The answer, or what it would be if some ranks were on the other side of the threshold.
+  Choice choose(const std::set<Index>& flipped = {}) const {
     std::vector<Index> stable{base_};
     for (const auto& [rank, score] : evidence_.scores) {
-      if (rank > base_ && is_stable(rank) != (rank == flipped)) stable.push_back(rank);
+      if (rank > base_ && is_stable(rank) != flipped.contains(rank)) stable.push_back(rank);
     }
-    const std::optional<Floor>& floor = evidence_.floor;
-    const bool reaches_floor =
-        floor && evidence_.scores.contains(floor->rank) &&
-        evidence_.scores.at(floor->rank).relative_error <= floor->relative_error;
-    const bool may_rotate = reaches_floor && std::ranges::count(stable, floor->rank) == 0;
+    const Index floor = floor_rank();
+    const bool may_rotate = std::ranges::count(stable, floor) == 0;
 
     Choice choice{base_};
     for (Index count = 0; stable.size() > 1; stable.pop_back()) {
@@ -213,9 +234,9 @@ class StabilityRule {
                               "), but ", objection, ".");
       }
     }
-    if (!may_rotate || floor->rank <= choice.rank) return choice;
-    if (!(compare_(floor->rank, choice.rank) > tuning::significant_advantage)) return choice;
-    return {.rank = floor->rank, .below = choice.rank, .is_by_floor = true};
+    if (!may_rotate || floor <= choice.rank) return choice;
+    if (!(compare_(floor, choice.rank) > tuning::significant_advantage)) return choice;
+    return {.rank = floor, .below = choice.rank, .is_by_floor = true};
   }
 
   /// Past an elbow, components go on fitting the small variations of measured data, and now and
@@ -232,6 +253,11 @@ class StabilityRule {
     const Index rank = stable.back(), below = stable[stable.size() - 2];
     if (below > base_ && lies_past_elbow(rank, below)) {
       return text("it lies past the elbow of the error at rank ", below);
+    }
+    if (const Index floor = floor_rank(); floor > 0 && floor < rank && !is_firm(rank) &&
+                                          evidence_.bend(floor) >= tuning::elbow &&
+                                          !(evidence_.bend(rank) >= tuning::elbow)) {
+      return text("only just, and it lies past the floor of the error at rank ", floor);
     }
     bool decided = false;
     for (Index i = std::ssize(stable) - 2; i >= 0; --i) {
@@ -259,10 +285,25 @@ class StabilityRule {
     if (std::ranges::count(candidates, rank) == 0) candidates.push_back(rank);
   }
 
-  /// Adds the answers that another seed might give.
+  /// Adds the answers that another seed might give, the likeliest first. A close answer may fall to
+  /// a rank that is close too, and so on down.
   void add_close_candidates(std::vector<Index>& candidates) const {
-    for (const Index close : close_ranks()) {
-      const Index answer = choose(close).rank;
+    std::vector<std::pair<double, Index>> answers;  // each after its squared standard errors
+    const auto squared_errors = [&](Index rank) {
+      return std::pow(errors_from_threshold(rank), 2);
+    };
+    for (const Index close : close_ranks())
+      answers.emplace_back(squared_errors(close), choose({close}).rank);
+    std::set<Index> fallen;
+    double sum = 0;
+    for (Index rank = choose().rank; rank > base_ && is_stable(rank) && !fallen.contains(rank);) {
+      if ((sum += squared_errors(rank)) >= std::pow(tuning::settled_errors, 2)) break;
+      fallen.insert(rank);
+      rank = choose(fallen).rank;
+      answers.emplace_back(sum, rank);
+    }
+    std::ranges::sort(answers);
+    for (const auto& [errors, answer] : answers) {
       if (evidence_.scores.contains(answer)) add_candidate(answer, candidates);
     }
   }
@@ -293,9 +334,8 @@ class StabilityRule {
     add_close_candidates(candidates);
     Verdict verdict = concluded(
         rank, candidates,
-        text("There are ", rank,
-             " components: after so many the singular values drop to a flat floor, ", "and rank ",
-             rank, " predicts held-out entries better than rank ", choice.below,
+        text("There are ", rank, " components: after so many the error drops to a flat floor, ",
+             "and rank ", rank, " predicts held-out entries better than rank ", choice.below,
              ". But they are not unique: the runs fit alike with different components (stability ",
              two_places(stability(rank)), "), so don't interpret one of them without a constraint ",
              "or some known components."));
