@@ -1,6 +1,7 @@
 """Times the Python package beside scikit-learn, in one process.
 
-    python benchmarks/python_package.py [import] [small] [fashion] [cells] [cnmf] [--counts FILE]
+    python benchmarks/python_package.py [import] [small] [online] [fashion] [cells] [cnmf]
+        [--counts FILE]
 
 `fashion` needs Debian's dataset-fashion-mnist. `cells` and `cnmf` need an .h5ad file of counts, and
 `cnmf` needs that package. Both sides have their default settings, unless a row says otherwise.
@@ -64,6 +65,32 @@ def compare(
             return
 
 
+def time_online(loss: str, rows: int, columns: int, k: int, most_passes: int = 30) -> None:
+    """One pass of ours, beside as many as scikit-learn needs to come within 1% of its error."""
+    rng = np.random.default_rng(0)
+    clean = rng.gamma(0.5, 1, (rows, k)) @ rng.gamma(0.5, 1, (k, columns))
+    x = (clean * rng.uniform(0.8, 1.2, clean.shape)).astype(np.float32)
+
+    def one_pass(model: Any) -> tuple[float, float]:
+        taken = seconds(lambda: [model.partial_fit(piece) for piece in np.array_split(x, 80)])
+        h = model.components_
+        w = dnmf.non_negative_factorization(x, H=h, update_H=False, beta_loss=loss)[0]
+        return taken, float(np.linalg.norm(w @ h - x))
+
+    our_seconds, goal = min(one_pass(dnmf.MiniBatchNMF(k, beta_loss=loss)) for _ in range(2))
+    theirs = decomposition.MiniBatchNMF(k, beta_loss=loss, random_state=0)
+    passes: list[tuple[float, float]] = []
+    while len(passes) < most_passes and (not passes or passes[-1][1] > 1.01 * goal):
+        passes.append(one_pass(theirs))
+    their_seconds = sum(taken for taken, _ in passes)
+    print(
+        f"80 pieces of {rows} x {columns}, {loss}: {our_seconds:.3g} s against {their_seconds:.3g} s"
+        f" for {len(passes)} passes, {their_seconds / our_seconds:.1f}x; its error is"
+        f" {passes[0][1] / goal:.3f} times ours after one, and {passes[-1][1] / goal:.3f} at the end",
+        flush=True,
+    )
+
+
 def time_import() -> None:
     code = "import time; t = time.perf_counter(); import dnmf; print(time.perf_counter() - t)"
     times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5)]
@@ -115,6 +142,10 @@ def main() -> None:
             compare(
                 "100 x 50", np.random.default_rng(0).random((100, 50)), 5, "frobenius", 20, solver
             )
+    if "online" in given.rows:
+        for loss in ("frobenius", "kullback-leibler"):
+            time_online(loss, 40_000, 80, 6)
+            time_online(loss, 16_000, 1000, 16, most_passes=5)
     if "fashion" in given.rows:
         # From its default start, scikit-learn stops long before it has converged.
         compare("Fashion-MNIST, from a random start", fashion(), 32, "frobenius", init="random")

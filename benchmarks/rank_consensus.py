@@ -6,7 +6,8 @@
 Both keep 2000 variable genes, scale them, and take the consensus of 100 runs at k = 7 on every
 core. cNMF's runs are shared among one process for each core, with its default settings and no
 plot. With --peer-runs it does fewer runs, and only their time is scaled up; the output says so.
-Its imports are not counted, nor is the copy with distinct gene names that it needs.
+Its imports are not counted, nor is the copy with distinct gene names that it needs. cNMF runs again with
+another seed, to show how far its own programmes move.
 """
 
 import argparse
@@ -44,7 +45,7 @@ def ours(command: Path, counts: Path, rank: int, runs: int, folder: Path) -> tup
     return taken, np.load(folder / "H.npy").astype(float)
 
 
-def theirs(counts: Path, rank: int, runs: int, folder: Path) -> tuple[float, float, Matrix]:
+def theirs(counts: Path, rank: int, runs: int, folder: Path, seed: int) -> tuple[float, float, Matrix]:
     """The seconds of the runs, those of everything else, and the programmes."""
     cells = anndata.read_h5ad(counts)
     cells.var_names_make_unique()
@@ -53,7 +54,7 @@ def theirs(counts: Path, rank: int, runs: int, folder: Path) -> tuple[float, flo
     peer = cNMF(output_dir=str(folder), name="peer")
     cores = len(os.sched_getaffinity(0))
     with Path(os.devnull).open("w") as nowhere, contextlib.redirect_stdout(nowhere):
-        rest = seconds(lambda: peer.prepare(str(counts), [rank], runs, seed=1))
+        rest = seconds(lambda: peer.prepare(str(counts), [rank], runs, seed=seed))
         with threadpool_limits(1):
             fitting = seconds(lambda: peer.factorize_multi_process(cores))
         rest += seconds(peer.combine)
@@ -82,14 +83,18 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         our_seconds, found = ours(given.command, given.counts, given.rank, given.runs, folder / "a")
-        fitting, rest, expected = theirs(given.counts, given.rank, timed, folder / "b")
+        fitting, rest, expected = theirs(given.counts, given.rank, timed, folder / "b", 1)
+        again = theirs(given.counts, given.rank, timed, folder / "c", 2)[2]
     their_seconds = rest + fitting * given.runs / timed
     print(f"dnmf, {given.runs} runs: {our_seconds:.2f} s")
     print(f"cNMF {version('cnmf')}, {timed} runs: {fitting:.1f} s, and {rest:.1f} s for the rest")
     if timed != given.runs:
         print(f"cNMF, {given.runs} runs: {their_seconds:.1f} s, estimated from those {timed}")
     print(f"ratio: {their_seconds / our_seconds:.1f}x")
-    print("degrees between matched programmes:", degrees_between(found, expected).round(1))
+    for name, other in (("dnmf", found), ("cNMF with another seed", again)):
+        degrees = degrees_between(other, expected)
+        apart = np.count_nonzero(np.cos(np.radians(degrees)) < 0.9)
+        print(f"{name} beside cNMF: {apart} under a cosine of 0.9; degrees", degrees.round(1))
 
 
 if __name__ == "__main__":

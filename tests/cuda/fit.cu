@@ -2,6 +2,7 @@
 #include "cuda/fit.hpp"
 
 #include <dnmf/cuda/backend.cuh>
+#include <dnmf/online/online_fit.hpp>
 #include <dnmf/select/select_rank.hpp>
 
 namespace test {
@@ -72,6 +73,15 @@ Factorization<T> fit(const AnyMatrix<T>& a, const Job& job,
 
 Index chosen_rank(const AnyMatrix<float>& a, const SelectOptions& options) {
   return select_rank(Cuda{{.threads = 1}}, a, AutoRule{}, options).rank.value_or(0);
+}
+
+Matrix online_modes(const std::vector<AnyMatrix<double>>& pieces, const OnlineOptions& options,
+                    bool on_gpu) {
+  const Index size = pieces[0].block().along(other(options.adds)).size();
+  auto online = on_gpu ? OnlineFit<double>{Cuda{{.threads = 1}}, world(), size, options}
+                       : OnlineFit<double>{world(), size, options};
+  for (const AnyMatrix<double>& piece : pieces) online.add(piece);
+  return whole(online.modes());
 }
 
 template Factorization<float> fit(const AnyMatrix<float>&, const Job&,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dnmf/cuda/options.hpp>
+#include <dnmf/online/options.hpp>
 #include <dnmf/select/options.hpp>
 #include <dnmf/solve/solver.hpp>
 
@@ -56,6 +57,10 @@ dnmf::Factorization<T> fit(const dnmf::AnyMatrix<T>& a, const Job& job,
 
 /// Collective. The rank that the automatic solver finds on the GPU.
 Index chosen_rank(const dnmf::AnyMatrix<float>& a, const dnmf::SelectOptions& options);
+
+/// Collective. The modes after some pieces.
+Matrix online_modes(const std::vector<dnmf::AnyMatrix<double>>& pieces,
+                    const dnmf::OnlineOptions& options, bool on_gpu);
 
 template <dnmf::Scalar T>
 dnmf::AnyMatrix<T> through(const dnmf::AnyCommunicator& comm, const dnmf::AnyMatrix<T>& a) {

@@ -1,4 +1,7 @@
 // Newton steps, weights and observed entries on the GPU, beside the CPU. These run on hardware too.
+#include <dnmf/matrix/wrap.hpp>
+#include <dnmf/objective/smooth.hpp>
+
 #include "cuda/compare.hpp"
 
 namespace test::on_gpu {
@@ -71,6 +74,30 @@ TEST_CASE("Weights and observed entries are on a GPU as on the CPU") {
   require_as_on_cpu(a, job, sparse_cases(3, seed + 1), 1e-7);
   job.options.holdout_fold = 4;
   require_as_on_cpu(a, job, sparse_cases(2, seed + 2), 1e-7);
+}
+
+TEST_CASE("A graph's penalty is on a GPU as on the CPU") {
+  const Matrix a = planted(31, 23, 4, 9, 0.8);
+  const auto path = [](Index size) {
+    return tabulate(size, size, [](Index i, Index j) { return std::abs(i - j) == 1 ? 1 : 0; });
+  };
+  const Matrix rows = path(31), cols = path(23);
+  Job job{GENERATE(Rule::extrapolated_hals, Rule::kl), 2, three_steps};
+  job.options.terms_w = {Smooth{wrap(SelfCommunicator{}, rows.view()), 2}};
+  job.options.terms_h = {Smooth{wrap(SelfCommunicator{}, cols.view()), 0.5}};
+  require_as_on_cpu(a, job, some_cases(4, static_cast<unsigned>(job.rule)), 1e-7);
+}
+
+TEST_CASE("An online fit is on a GPU as on the CPU") {
+  fresh_device(1);
+  const Matrix a = planted(24, 16, 2, 10);
+  const OnlineOptions options{.rank = 2, .adds = GENERATE(Axis::rows, Axis::cols)};
+  std::vector<AnyMatrix<double>> pieces;
+  for (const Storage storage : {Storage::row_major, Storage::csr, Storage::csc}) {
+    pieces.push_back(distribute<double>(a, storage, row_grid()));
+  }
+  REQUIRE(distance(online_modes(pieces, options, true), online_modes(pieces, options, false)) <
+          1e-4);
 }
 
 TEMPLATE_TEST_CASE("Newton's kernels agree with the CPU's at every width", "[kernels]", float,

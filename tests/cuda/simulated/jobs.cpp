@@ -185,7 +185,7 @@ TEST_CASE("A whole search uploads a matrix that fits once") {
   simulated::reset({});
   const auto a = distribute<float>(planted(40, 30, 2, 1), Storage::csr, row_grid());
   SelectOptions options{.min_rank = 1, .max_rank = 3, .runs = 5, .iterations = 30};
-  options.spread = Spread::matrix;  // as it is for any large matrix
+  options.spread = GENERATE(Spread::matrix, Spread::automatic);
   CHECK(chosen_rank(a, options) == 2);
   CHECK(counters().launches_of("with_line_index") == 4);  // Each upload of a sparse tile has four.
 }
