@@ -23,7 +23,7 @@ dnmf_add_compiled(dnmf_precompiled ${sources})
 set(group_verbs settings/options_definitions model/record_definitions verbs/fit verbs/transform
                 verbs/session_definitions verbs/online_definitions verbs/plan verbs/run verbs/convert)
 set(group_model model/model_definitions model/loading model/components_definitions report/report
-                report/page_definitions report/ranks report/svg_definitions)
+                report/page_definitions report/ranks report/svg_definitions report/tables)
 set(group_settings settings/table settings/settings_definitions settings/placement_definitions)
 # These compute, so they keep the optimisation of the build.
 set(group_assess model/errors model/predictions verbs/attribute verbs/bootstrap verbs/predict)

@@ -23,6 +23,7 @@
 #include <dnmf/runtime/report/ranks.hpp>
 #include <dnmf/runtime/report/report.hpp>
 #include <dnmf/runtime/report/svg_definitions.hpp>
+#include <dnmf/runtime/report/tables.hpp>
 #include <dnmf/runtime/settings/devices.hpp>
 #include <dnmf/runtime/settings/options_definitions.hpp>
 #include <dnmf/runtime/settings/placement_definitions.hpp>

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <dnmf/runtime/report/page_definitions.hpp>
-#include <dnmf/runtime/report/svg_definitions.hpp>
 
 #include <numeric>
 

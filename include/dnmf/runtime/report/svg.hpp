@@ -46,15 +46,33 @@ struct Chart {
   std::string svg() const;
 };
 
+/// At most about `most` multiples of 1, 2 or 5 times a power of ten, at least `least` apart.
+std::vector<double> round_numbers(double low, double high, double most, double least = 0);
+
+struct Tick {
+  double place = 0;
+  std::string text;
+};
+
+/// The level axis of a profile.
+struct Ruler {
+  std::vector<double> places{};  ///< of the values, in the unit of the ticks
+  std::vector<Tick> ticks{};
+  std::vector<std::string> names{};  ///< of bars; where they have room, they replace the ticks
+};
+
+/// The width that a bar needs for a name that can be read.
+inline constexpr double least_named_step = 8.5;
+
 struct Profile {
   std::span<const double> values;
-  bool is_line = false;             ///< or bars
-  std::array<std::string, 2> ends;  ///< of the axis
+  std::span<const double> low;  ///< the ends of their intervals, if they have any
+  std::span<const double> high;
+  Ruler ruler;
+  bool is_line = false;  ///< or bars
   std::string title;
   const char* colour = blue;
-
-  /// From 0 to the largest value.
-  std::string svg() const;
+  Index width = 0;
 };
 
 /// `values` row by row, from white for 0 to black for the largest.

@@ -37,9 +37,9 @@ inline std::string spots(const std::string& path, const char* colour, double wid
   return stroke(path, colour, look.c_str());
 }
 
-/// At most about `most` multiples of 1, 2 or 5 times a power of ten, at least `least` apart.
-inline std::vector<double> round_numbers(double low, double high, double most, double least = 0) {
+DNMF_INLINE std::vector<double> round_numbers(double low, double high, double most, double least) {
   const double wanted = std::max((high - low) / most, least);
+  if (!std::isnormal(wanted) || wanted < 1e-15 * std::abs(high)) return {low};
   const double power = std::pow(10, std::floor(std::log10(wanted)));
   double step = 10 * power;
   for (const double factor : {5, 2, 1}) step = factor * power >= wanted ? factor * power : step;
@@ -157,23 +157,6 @@ DNMF_INLINE std::string Chart::svg() const {
   }
   return out + spots(faint, blue, 4, 0.3) + stroke(path, blue, "stroke-width='1.8'") +
          spots(marks, blue, 6) + spots(choice, orange, 9) + "</svg>";
-}
-
-DNMF_INLINE std::string Profile::svg() const {
-  constexpr double left = 2, right = 498, top = 4, foot = 78;
-  const double most = std::ranges::max(values), step = (right - left) / std::ssize(values);
-  std::string path;
-  for (Index i = 0; i < std::ssize(values); ++i) {
-    const double x = left + (i + 0.5) * step;
-    const double height = most > 0 ? (foot - top) * values[i] / most : 0;
-    if (is_line) path += (i == 0 ? "M" : "L") + at(x, foot - height);
-    if (!is_line && height >= 0.05) path += text("M", at(x, foot), "v-", rounded(height));
-  }
-  const std::string look = is_line ? "stroke-width='1.5' stroke-linejoin='round'"
-                                   : text("stroke-width='", 0.8 * step, "'");
-  return opening(500, 96, title) + stroke(path, colour, look.c_str()) +
-         stroke(text("M", at(left, foot), "H", right), "#333") + label(left, 92, "start", ends[0]) +
-         label(250, 92, "middle", title) + label(right, 92, "end", ends[1]) + "</svg>";
 }
 
 DNMF_INLINE std::string image_svg(std::span<const double> values, Shape shape) {
