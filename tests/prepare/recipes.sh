@@ -150,5 +150,6 @@ is "$(awk -F, 'NR > 1 { own += substr($1, 2) % 4 == substr($2, 2) % 4 } END { pr
 
 echo "a quiet sound is found beside loud ones, which the default loss misses"
 is "$(cosine true-rhythms.csv sounds/W.csv) > 0.99"
+[[ $(count "columns (logarithmic)</text>" sounds/report.html) == 3 ]]
 dnmf fit spectrogram.npy -k 3 --format csv -o loud
 is "$(cosine true-rhythms.csv loud/W.csv) < 0.9"

@@ -162,6 +162,8 @@ void add_loadings(const ModelState& model, const Settings& settings, const Facto
   const Labelling labelling = together(comm, [&] { return labelling_of(labels, n); });
   const bool is_image = image_axis(settings, model.matrix.shape) == axis;
   Loadings common{.look = is_image ? image : look_of(factors, axis, labelling)};
+  // Under such a loss the small values count as much as the large ones.
+  common.is_logarithmic = common.look == line && beta_of(model.settings) <= 0;
 
   const Shape whole = is_image ? image_shape(settings) : Shape{1, n};
   const Index shrink =

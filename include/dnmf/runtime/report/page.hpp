@@ -12,6 +12,7 @@ struct Loadings {
   enum class Look { list, bars, line, image };
 
   Look look = Look::list;
+  bool is_logarithmic = false;
   std::vector<double> profile{};  ///< means over stretches or, for an image, over squares
   std::vector<double> low{};      ///< the same of the intervals' ends, if the model has them
   std::vector<double> high{};

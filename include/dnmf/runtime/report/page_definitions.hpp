@@ -88,23 +88,25 @@ inline std::string top_list(const std::vector<NamedFeature>& top, const char* co
 
 inline std::string panel(const Loadings& weights, const std::string& title, const char* colour,
                          Index width) {
-  const std::string drawing = weights.ruler.places.empty()
-                                  ? tag("p", "note", escaped(title))
-                                  : profile_svg({.values = weights.profile,
-                                                 .low = weights.low,
-                                                 .high = weights.high,
-                                                 .ruler = weights.ruler,
-                                                 .is_line = weights.look == Loadings::Look::line,
-                                                 .title = title,
-                                                 .colour = colour,
-                                                 .width = width});
+  const std::string drawing =
+      weights.ruler.places.empty()
+          ? tag("p", "note", escaped(title))
+          : profile_svg({.values = weights.profile,
+                         .low = weights.low,
+                         .high = weights.high,
+                         .ruler = weights.ruler,
+                         .is_line = weights.look == Loadings::Look::line,
+                         .is_logarithmic = weights.is_logarithmic,
+                         .title = title + (weights.is_logarithmic ? " (logarithmic)" : ""),
+                         .colour = colour,
+                         .width = width});
   return tag("div", width == whole_width ? "wide" : "", drawing + top_list(weights.top, colour));
 }
 
 /// The panels of a component lie side by side, unless the names of their bars need more room.
 inline Index panel_width(const Component& component) {
   // A panel's scale takes this much of its width.
-  constexpr double margins = 60;
+  constexpr double margins = 66;
   const auto &rows = component.rows, &cols = component.cols;
   if (rows.look == Loadings::Look::image || cols.look == Loadings::Look::image) return third_width;
   const std::size_t names = std::max(rows.ruler.names.size(), cols.ruler.names.size());

@@ -26,10 +26,11 @@ class ProfileDrawing {
 
   std::string svg() const {
     std::string out = label(left, 12, "start", profile_.title);
-    for (const double tick : round_numbers(0, most_, 5)) {
-      out += stroke(text("M", at(left, y(tick)), "H", right_), tick == 0 ? "#333" : "#e4e4e4") +
+    for (const double tick : heights()) {
+      out += stroke(text("M", at(left, y(tick)), "H", right_), "#e4e4e4") +
              label(left - 5, y(tick) + 4, "end", tick_text(tick));
     }
+    out += stroke(text("M", at(left, foot), "H", right_), "#333");
     out += profile_.is_line ? line() : bars();
     if (ruler_.names.empty() || step() < least_named_step) {
       return opening(profile_.width, foot + 22, profile_.title) + out + ticks() + "</svg>";
@@ -46,13 +47,26 @@ class ProfileDrawing {
   }
 
  private:
-  static constexpr double left = 52, top = 22, foot = 112;
+  static constexpr double left = 58, top = 22, foot = 112;
+  static constexpr int decades = 4;  ///< of a logarithmic scale
 
   double x(double place) const {
     return left + (right_ - left) * (place - first_) / (last_ - first_);
   }
-  double y(double value) const { return foot - (foot - top) * (value < most_ ? value / most_ : 1); }
+  double y(double value) const {
+    const double share = value < most_ ? value / most_ : 1;
+    if (!profile_.is_logarithmic) return foot - (foot - top) * share;
+    return top + (foot - top) * (share > 0 ? std::min(-std::log10(share) / decades, 1.0) : 1);
+  }
   double step() const { return (right_ - left) / count_; }
+
+  /// The values that are written on the upright axis.
+  std::vector<double> heights() const {
+    if (!profile_.is_logarithmic) return round_numbers(0, most_, 5);
+    std::vector<double> all(decades);
+    for (int n = 0; n < decades; ++n) all[n] = std::pow(10, std::floor(std::log10(most_)) - n);
+    return all;
+  }
 
   /// The cells from left to right, in stretches that have no wide gap within them.
   std::vector<std::vector<Index>> stretches() const {

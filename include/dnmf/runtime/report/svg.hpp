@@ -70,6 +70,7 @@ struct Profile {
   std::span<const double> high;
   Ruler ruler;
   bool is_line = false;  ///< or bars
+  bool is_logarithmic = false;
   std::string title;
   const char* colour = blue;
   Index width = 0;
