@@ -615,8 +615,7 @@ contains
     integer(c_int64_t), intent(in) :: ids(:)
     type(dnmf_settings), intent(in) :: settings
     type(dnmf_online), intent(out) :: online
-    integer(c_int64_t), allocatable, target :: from_zero(:)
-    allocate (from_zero(size(ids) + 1))  ! An empty array has no address.
+    integer(c_int64_t), target :: from_zero(size(ids) + 1)  ! An empty array has no address.
     from_zero(:size(ids)) = ids - 1
     status = c_online_create(context%it, size(ids, kind=c_int64_t), c_loc(from_zero), &
                              settings%it, online%it)

@@ -106,7 +106,7 @@ TEST_CASE("a resumed online fit ends as the unbroken one does, whatever the stor
   const Matrix a = lines_of(120, 0, 5);
   const OnlineOptions options{.rank = components,
                               .adds = GENERATE(Axis::rows, Axis::cols),
-                              .beta = GENERATE(2, 1),
+                              .beta = GENERATE(2.0, 1.0),
                               .forget = 0.99};
   Feeder unbroken{options}, resumed{options, Storage::csc};
   REQUIRE(!resumed.fit.resume(folder.path()));

@@ -9,7 +9,7 @@ echo "generate gives the same bytes on any number of processes"
 "$dnmf" generate -q --shape 301x40 -k 3 -o one.npy
 "$mpiexec" -n 3 "$dnmf" generate -q --shape 301x40 -k 3 -o three.npy
 cmp one.npy three.npy
-fails 2 "which is --output" "$dnmf" generate --shape 3x3 -k 1 --factors . -o W.npy
+fails 2 "which is -o" "$dnmf" generate --shape 3x3 -k 1 --factors . -o W.npy
 fails 2 --density "$dnmf" generate --shape 3x3 -k 1 --density 2 -o bad.npz
 fails 1 "the disk has" "$dnmf" generate --shape 1000000000x1000000000 -k 1 --density 0.5 -o vast.npz
 

@@ -50,6 +50,7 @@ TEST_CASE("A session of numbered rows follows them, gives them back, and restart
 
 TEST_CASE("A graph goes with the lines that are kept, and must be in the matrix's order") {
   auto a = planted(30, 8);
+  for (double& value : a.values) value += 0.01;
   for (Index i = 0; i < a.rows; ++i) a.view()(i, 0) = i == 0 ? 1 : 0;
   const auto path = [](Index size) {
     Table<double> graph{size, size};

@@ -134,6 +134,21 @@ TEST_CASE("components that can rotate are counted by the floor, and called not u
   REQUIRE_THAT(found.reasons, Contains("not unique"));
 }
 
+TEST_CASE("the mean of noise that is never negative is not counted as a component") {
+  const auto sharpened = [](Matrix x) {
+    for (double& value : x.values) value = std::pow(value, 4);
+    return x;
+  };
+  const Matrix clean =
+      sharpened(test::random_matrix(90, 3, 1)) * sharpened(test::random_matrix(3, 40, 2));
+  const Matrix noise = test::random_matrix(90, 40, 3);
+  const Matrix a = test::tabulate(
+      90, 40, [&](Index i, Index j) { return clean(i, j) + (noise(i, j) - 0.1) / 50; });
+  REQUIRE(select_rank(spread_out(a), quick,
+                      {.min_rank = 2, .max_rank = 4, .runs = 5, .iterations = 200})
+              .rank == 3);
+}
+
 TEST_CASE("the runs of a long matrix fit a sketch, which keeps a rare kind of line") {
   const Axis axis = world().size() == 1 ? Axis::rows : Axis::cols;
   const Matrix profiles =

@@ -31,6 +31,7 @@ class Renumbering {
     learn_counts();
     for (auto& [round, with] : partners_) {
       std::vector<Index> theirs;
+      theirs.reserve(with.own.size());
       for (const Index i : with.own) theirs.push_back(ids[i] - bounds_[with.rank]);
       exchange<Index>(theirs, with.ordered, with.rank);
     }

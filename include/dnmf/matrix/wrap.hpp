@@ -57,7 +57,18 @@ DistMatrix<StreamedBlock<T>, P> wrap_narrow(const AnyCommunicator& comm, const S
   return {comm, layout, StreamedBlock<T>{source}};
 }
 
+/// What a GPU's memory becomes where no other `wrap` takes it, so that the error is a short one.
+struct WithoutCuda {
+  template <Element T>
+  WithoutCuda(DenseView<T, Device> /*mine*/) {
+    static_assert(!Element<T>,
+                  "wrap takes Host memory; for Device memory, include <dnmf/cuda/wrap.hpp>");
+  }
+};
+
 }  // namespace detail
+
+inline void wrap(const AnyCommunicator& /*comm*/, detail::WithoutCuda /*mine*/) {}
 
 /// Collective. A matrix whose blocks, in rank order and of any sizes, are the processes' own
 /// buffers. Nothing is copied or written to; the buffers must outlive the matrix.

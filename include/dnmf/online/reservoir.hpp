@@ -1,6 +1,7 @@
 // A bounded sample of the lines that an online fit has seen, which is the same in any layout.
 #pragma once
 
+#include <dnmf/core/random.hpp>
 #include <dnmf/matrix/block_reader.hpp>
 #include <dnmf/matrix/wrap.hpp>
 #include <dnmf/online/options.hpp>

@@ -12,8 +12,8 @@
 namespace dnmf::detail {
 
 struct Floor {
-  Index rank = 0;   ///< how many singular values are above it
-  double drop = 0;  ///< the last of those over the next; infinite for an exact product
+  Index rank = 0;          ///< how many singular values are above it
+  double least_error = 0;  ///< the relative error of the best fit of that rank, of any signs
   /// A fit of that rank is on the floor if its relative error is below this.
   double relative_error = 0;
 };
@@ -31,7 +31,7 @@ inline std::optional<Floor> floor_of(std::span<const double> values, double squa
     for (const double value : values.first(rank)) left -= value * value;
     const double allowed = tuning::floor_allowance * std::max(left, 0.0) / squares +
                            std::max(last * last / squares, noise * noise);
-    return Floor{rank, last / next, std::sqrt(allowed)};
+    return Floor{rank, std::sqrt(std::max(left, 0.0) / squares), std::sqrt(allowed)};
   }
   return std::nullopt;
 }

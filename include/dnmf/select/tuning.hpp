@@ -80,6 +80,9 @@ inline constexpr std::size_t most_candidates = 3;
 inline constexpr double least_drop = 1.5;
 inline constexpr Index floor_values = 4;
 inline constexpr double floor_flatness = 4;
+/// Leaving out the mean of uniform noise doubles the error, and that of other usual noise adds
+/// less.
+inline constexpr double offset_error = 2.1;
 /// A fit under another loss than Frobenius has up to this many times the least squared error.
 inline constexpr double floor_allowance = 1.25;
 

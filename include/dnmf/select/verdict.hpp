@@ -211,6 +211,15 @@ class StabilityRule {
     return last;
   }
 
+  /// Noise that is never negative has a mean, which is one more singular value above the floor. It
+  /// follows the elbow of the true rank, and explains little more than the noise leaves.
+  bool is_offset(Index floor, Index answer) const {
+    if (floor != answer + 1 || !evidence_.floor || evidence_.floor->rank != floor) return false;
+    return evidence_.scores.contains(answer) && !(evidence_.bend(answer) < tuning::elbow) &&
+           evidence_.scores.at(answer).relative_error <
+               tuning::offset_error * evidence_.floor->least_error;
+  }
+
   /// The answer, or what it would be if some ranks were on the other side of the threshold.
   Choice choose(const std::set<Index>& flipped = {}) const {
     std::vector<Index> stable{base_};
@@ -234,7 +243,7 @@ class StabilityRule {
                               "), but ", objection, ".");
       }
     }
-    if (!may_rotate || floor <= choice.rank) return choice;
+    if (!may_rotate || floor <= choice.rank || is_offset(floor, choice.rank)) return choice;
     if (!(compare_(floor, choice.rank) > tuning::significant_advantage)) return choice;
     return {.rank = floor, .below = choice.rank, .is_by_floor = true};
   }
@@ -297,7 +306,8 @@ class StabilityRule {
     std::set<Index> fallen;
     double sum = 0;
     for (Index rank = choose().rank; rank > base_ && is_stable(rank) && !fallen.contains(rank);) {
-      if ((sum += squared_errors(rank)) >= std::pow(tuning::settled_errors, 2)) break;
+      sum += squared_errors(rank);
+      if (sum >= std::pow(tuning::settled_errors, 2)) break;
       fallen.insert(rank);
       rank = choose(fallen).rank;
       answers.emplace_back(sum, rank);

@@ -96,7 +96,8 @@ class PenaltySearch {
     // A fold that the caller holds out must not choose the penalty that it is to judge.
     std::optional<int>& fold = job_.runs[0].holdout_fold;
     fold = (fold.value_or(-1) + 1) % Holdout::groups;
-    job_.stop = {.iterations = trial_iterations, .tolerance = trial_tolerance};
+    job_.stop = {.iterations = std::min(trial_iterations, job.stop.iterations),
+                 .tolerance = trial_tolerance};
     job_.normalize = job_.trace = false;
     job_.checkpoints = {};
     if (!job.progress) return;

@@ -146,8 +146,8 @@ class Neighbours {
       }
       if (i != j && weight > 0) edges.push_back({i, j, weight});
     });
-    if (!std::ranges::is_sorted(edges, {}, &Edge::from))
-      std::ranges::stable_sort(edges, {}, &Edge::from);
+    const auto place = [](const Edge& edge) { return std::pair{edge.from, edge.to}; };
+    if (!std::ranges::is_sorted(edges, {}, place)) std::ranges::sort(edges, {}, place);
     offsets_.assign(mine_.size() + 1, 0);
     std::vector<double> weights;
     for (double sum = 0; const auto [i, j, weight] : edges) {
