@@ -84,9 +84,10 @@ def time_online(loss: str, rows: int, columns: int, k: int, most_passes: int = 3
         passes.append(one_pass(theirs))
     their_seconds = sum(taken for taken, _ in passes)
     print(
-        f"80 pieces of {rows} x {columns}, {loss}: {our_seconds:.3g} s against {their_seconds:.3g} s"
-        f" for {len(passes)} passes, {their_seconds / our_seconds:.1f}x; its error is"
-        f" {passes[0][1] / goal:.3f} times ours after one, and {passes[-1][1] / goal:.3f} at the end",
+        f"80 pieces of {rows} x {columns}, {loss}: {our_seconds:.3g} s against"
+        f" {their_seconds:.3g} s for {len(passes)} passes, {their_seconds / our_seconds:.1f}x;"
+        f" its error is {passes[0][1] / goal:.3f} times ours after one, and"
+        f" {passes[-1][1] / goal:.3f} at the end",
         flush=True,
     )
 

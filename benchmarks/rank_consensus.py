@@ -6,8 +6,8 @@
 Both keep 2000 variable genes, scale them, and take the consensus of 100 runs at k = 7 on every
 core. cNMF's runs are shared among one process for each core, with its default settings and no
 plot. With --peer-runs it does fewer runs, and only their time is scaled up; the output says so.
-Its imports are not counted, nor is the copy with distinct gene names that it needs. cNMF runs again with
-another seed, to show how far its own programmes move.
+Its imports are not counted, nor is the copy with distinct gene names that it needs. cNMF runs
+again with another seed, to show how far its own programmes move.
 """
 
 import argparse
@@ -45,7 +45,9 @@ def ours(command: Path, counts: Path, rank: int, runs: int, folder: Path) -> tup
     return taken, np.load(folder / "H.npy").astype(float)
 
 
-def theirs(counts: Path, rank: int, runs: int, folder: Path, seed: int) -> tuple[float, float, Matrix]:
+def theirs(
+    counts: Path, rank: int, runs: int, folder: Path, seed: int
+) -> tuple[float, float, Matrix]:
     """The seconds of the runs, those of everything else, and the programmes."""
     cells = anndata.read_h5ad(counts)
     cells.var_names_make_unique()

@@ -22,11 +22,14 @@ def error(model, x):
 
 
 def test_it_has_the_parameters_of_scikit_learns():
-    assert dnmf.MiniBatchNMF().get_params() == decomposition.MiniBatchNMF(forget_factor=1).get_params()
+    assert (
+        dnmf.MiniBatchNMF().get_params() == decomposition.MiniBatchNMF(forget_factor=1).get_params()
+    )
 
 
 @pytest.mark.parametrize(
-    ("loss", "form"), [("frobenius", np.float32), ("kullback-leibler", sparse.csr_array), (0.5, np.array)]
+    ("loss", "form"),
+    [("frobenius", np.float32), ("kullback-leibler", sparse.csr_array), (0.5, np.array)],
 )
 def test_one_pass_comes_near_a_fit_of_all(loss, form):
     x, online = rows_of_four_kinds(), dnmf.MiniBatchNMF(4, beta_loss=loss)
@@ -42,7 +45,9 @@ def test_a_pickle_goes_on_as_the_original_does_after_a_refused_piece():
     copy = pickle.loads(pickle.dumps(model))
     with pytest.raises(ValueError, match="Negative values"):
         model.partial_fit(-second)
-    assert np.array_equal(copy.partial_fit(second).components_, model.partial_fit(second).components_)
+    assert np.array_equal(
+        copy.partial_fit(second).components_, model.partial_fit(second).components_
+    )
 
 
 def test_it_goes_on_from_a_fit_or_a_given_start():

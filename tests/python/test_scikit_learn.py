@@ -12,7 +12,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
-@parametrize_with_checks([dnmf.NMF(max_iter=500), dnmf.NMF(solver="cd", max_iter=500), dnmf.MiniBatchNMF(max_iter=500)])
+@parametrize_with_checks(
+    [dnmf.NMF(max_iter=500), dnmf.NMF(solver="cd", max_iter=500), dnmf.MiniBatchNMF(max_iter=500)]
+)
 def test_is_an_estimator(estimator, check):
     check(estimator)
 

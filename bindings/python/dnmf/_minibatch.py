@@ -61,8 +61,8 @@ class MiniBatchNMF(decomposition.MiniBatchNMF):  # type: ignore[misc]
         many as the first piece had if those are fewer. scikit-learn needs a default of 0.7 to
         converge. Here a value below 1 is only for data that drifts.
     init : str, default=None
-        `partial_fit` begins with the H that is given if this is "custom", and otherwise with a whole
-        fit of the first rows.
+        `partial_fit` begins with the H that is given if this is "custom", and otherwise with a
+        whole fit of the first rows.
     """
 
     __module__ = "dnmf"
@@ -107,13 +107,13 @@ class MiniBatchNMF(decomposition.MiniBatchNMF):  # type: ignore[misc]
         )
 
     def fit_transform(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Any:
-        """Learns a model of X afresh, and returns W. With `init="custom"`, W and H are the start."""
+        """Learns X afresh, and returns W. With `init="custom"`, W and H are the start."""
         whole = self._whole()
         W = whole.fit_transform(validate_data(self, X, dtype=FLOATS, **ACCEPTED), W=W, H=H)
         for name in ("components_", "n_components_", "n_iter_", "reconstruction_err_"):
             setattr(self, name, getattr(whole, name))
         self.n_steps_ = self.n_iter_
-        vars(self).pop("_stream", None)
+        self._stream: _Stream | None = None
         return W
 
     def partial_fit(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Self:
@@ -126,7 +126,7 @@ class MiniBatchNMF(decomposition.MiniBatchNMF):  # type: ignore[misc]
         except ValueError:
             whole._check_entries(X)
             raise
-        self._stream: _Stream = stream
+        self._stream = stream
         self.n_components_ = len(self.components_)
         self.n_steps_ = getattr(self, "n_steps_", 0) + 1
         return self
@@ -147,12 +147,16 @@ class MiniBatchNMF(decomposition.MiniBatchNMF):  # type: ignore[misc]
     def _whole(self) -> NMF:
         """The estimator for rows that are all at hand. Making it checks the parameters."""
         own = vars(self)
-        whole = NMF().set_output(transform="default")
-        vars(whole).update({name: own[name] for name in vars(whole) if name in own and name[0] != "_"})
+        whole: NMF = NMF().set_output(transform="default")
+        vars(whole).update(
+            {name: own[name] for name in vars(whole) if name in own and name[0] != "_"}
+        )
         check_parameters(vars(whole))
-        if not (isinstance(self.batch_size, numbers.Integral) and self.batch_size >= 1):
+        if not (isinstance(self.batch_size, numbers.Integral) and int(self.batch_size) >= 1):
             raise ValueError(f"batch_size must be an int of 1 or more, not {self.batch_size!r}")
-        if not (isinstance(self.forget_factor, numbers.Real) and 0 <= self.forget_factor <= 1):
+        if not (
+            isinstance(self.forget_factor, numbers.Real) and 0 <= float(self.forget_factor) <= 1
+        ):
             raise ValueError(f"forget_factor must be from 0 to 1, not {self.forget_factor!r}")
         return whole
 

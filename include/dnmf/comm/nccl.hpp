@@ -25,7 +25,8 @@ inline std::string fault_of_nccl() {
   check(ncclGetVersion(&version), "tell its version");
   if (version < 22602) return "NCCL is older than 2.26.2";
   const char* const blocks = std::getenv("NCCL_COMM_BLOCKING");
-  return blocks != nullptr && std::atoi(blocks) != 0 ? "NCCL_COMM_BLOCKING is set" : "";
+  return blocks != nullptr && std::strtol(blocks, nullptr, 10) != 0 ? "NCCL_COMM_BLOCKING is set"
+                                                                    : "";
 }
 
 /// Owns one NCCL communicator.

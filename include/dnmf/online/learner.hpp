@@ -73,7 +73,7 @@ class Learner {
       }
       if (size < 0) refuse("a piece can't have ", size, " lines");
       check_run(job.runs[0], job.objective, {});
-      const RuleTraits traits = traits_of(Method{}, job.objective, options_.rank);
+      RuleTraits traits = traits_of(Method{}, job.objective, options_.rank);
       check_job(job, traits);
       return traits;
     });

@@ -95,6 +95,7 @@ class Reservoir {
   void cut_to(Index capacity) {
     if (std::ssize(lines) <= capacity) return;
     std::vector<std::pair<double, Index>> ranks;
+    ranks.reserve(lines.size());
     for (const KeptName& line : lines) ranks.emplace_back(-line.priority, line.number);
     std::ranges::nth_element(ranks, ranks.begin() + capacity);
     std::erase_if(lines, [&](const KeptName& line) {
@@ -132,7 +133,7 @@ class Reservoir {
   }
 
   AnyBlock<T> dense(std::span<const KeptLine<T>> some, Shape shape) const {
-    const DenseBlock<T> block{shape, adds_};
+    DenseBlock<T> block{shape, adds_};
     for (T* to = block.mutable_view().data; const KeptLine<T>& line : some) {
       to = std::ranges::copy(line.values, to).out;
     }

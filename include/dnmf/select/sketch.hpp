@@ -53,8 +53,8 @@ class Sketcher {
     records.name_sketch(checksum_of(Figures::of(*draw)));
 
     const std::optional<LineValues<double>> boosts = together(whole_.a.comm(), [&] {
-      const LineValues<double> all{mine(),
-                                   is_spilled(whole_.plan, axis_) ? &whole_.plan.scratch : nullptr};
+      LineValues<double> all{mine(),
+                             is_spilled(whole_.plan, axis_) ? &whole_.plan.scratch : nullptr};
       for (Index i = mine().begin; i < mine().end; ++i) all[i] = 1;
       for (const auto [line, boost] : draw->boosted) {
         if (line >= mine().begin && line < mine().end) all[line] = static_cast<double>(boost);

@@ -154,7 +154,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int size, ncclUniqueId unique, int rank,
                                     ncclConfig_t* config) {
   const char* const blocks = std::getenv("NCCL_COMM_BLOCKING");  // It overrules the program.
-  require((blocks ? std::atoi(blocks) : config->blocking) == 0,
+  require((blocks ? std::strtol(blocks, nullptr, 10) : config->blocking) == 0,
           "a blocking NCCL communicator can't be aborted safely");
   const int version = state.settings.nccl_version;
   require(version >= 22300, "this NCCL launches a sum on the caller's thread, which may block");
