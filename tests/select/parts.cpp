@@ -266,6 +266,8 @@ TEST_CASE("more runs are wanted only where they could change the answer") {
   REQUIRE(close({1, 0.5, 1, 0.4, -0.5, 0.55}, 80, 6) == Ranks{6});
   REQUIRE(close({1, 0.5, 1, 0.4, -0.5, 0.55}, 10, 3).empty());
   REQUIRE(close({1, 1, 0.7, -0.5}, 10, 3) == Ranks{3});
+  REQUIRE(close({1, 1, 0.9, -0.9}, 4, 3) == Ranks{3});
+  REQUIRE(close({1, 1, 0.98, -0.9}, 4, 3).empty());
 }
 
 TEST_CASE("the published rule wants a stable rank whose columns fit significantly better") {

@@ -148,9 +148,9 @@ class MiniBatchNMF(decomposition.MiniBatchNMF):  # type: ignore[misc]
         """The estimator for rows that are all at hand. Making it checks the parameters."""
         own = vars(self)
         whole: NMF = NMF().set_output(transform="default")
-        vars(whole).update(
-            {name: own[name] for name in vars(whole) if name in own and name[0] != "_"}
-        )
+        for name in own.keys() & vars(whole).keys():
+            if not name.startswith("_"):
+                setattr(whole, name, own[name])
         check_parameters(vars(whole))
         if not (isinstance(self.batch_size, numbers.Integral) and int(self.batch_size) >= 1):
             raise ValueError(f"batch_size must be an int of 1 or more, not {self.batch_size!r}")

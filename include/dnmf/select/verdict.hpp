@@ -184,6 +184,8 @@ class StabilityRule {
   /// that of a share of them. It is taken halfway to the threshold.
   double errors_from_threshold(Index rank) const {
     const RankScore& score = evidence_.scores.at(rank);
+    if (score.stability() >= std::max(tuning::unanimous, needed(rank)))
+      return tuning::settled_errors;
     const double halfway = (score.stability() + needed(rank)) / 2;
     const double share = std::clamp((1 - halfway) / tuning::loss_for_dissent, 0.01, 0.5);
     const double variance = share * (1 - share) / std::max<Index>(score.runs - score.left_out, 1);
