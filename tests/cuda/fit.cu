@@ -71,9 +71,12 @@ Factorization<T> fit(const AnyMatrix<T>& a, const Job& job,
   return fitting->finish()[0];
 }
 
-Index chosen_rank(const AnyMatrix<float>& a, const SelectOptions& options) {
-  return select_rank(Cuda{{.threads = 1}}, a, AutoRule{}, options).rank.value_or(0);
+Selection<float> searched(const AnyMatrix<float>& a, const SelectOptions& options, bool on_gpu) {
+  return on_gpu ? select_rank(Cuda{{.threads = 1}}, a, AutoRule{}, options)
+                : select_rank(Cpu{{1}}, a, AutoRule{}, options);
 }
+
+Resources gpu_resources() { return Cuda{{.threads = 1}}.resources(world(), 0); }
 
 Matrix online_modes(const std::vector<AnyMatrix<double>>& pieces, const OnlineOptions& options,
                     bool on_gpu) {

@@ -55,8 +55,12 @@ template <dnmf::Scalar T>
 dnmf::Factorization<T> fit(const dnmf::AnyMatrix<T>& a, const Job& job,
                            const std::optional<dnmf::AnyMatrix<T>>& weights = {});
 
-/// Collective. The rank that the automatic solver finds on the GPU.
-Index chosen_rank(const dnmf::AnyMatrix<float>& a, const dnmf::SelectOptions& options);
+/// Collective. A search by the automatic solver.
+dnmf::Selection<float> searched(const dnmf::AnyMatrix<float>& a, const dnmf::SelectOptions& options,
+                                bool on_gpu = true);
+
+/// Collective.
+dnmf::Resources gpu_resources();
 
 /// Collective. The modes after some pieces.
 Matrix online_modes(const std::vector<dnmf::AnyMatrix<double>>& pieces,

@@ -119,5 +119,19 @@ TEST_CASE("The least scratch holds a row of Newton's product at a high rank") {
   require_as_on_cpu(planted(4, 3, 2, 7, 0.7), job, {one_batch(Storage::csr)}, 1e-6);
 }
 
+TEMPLATE_TEST_CASE("Restarts and scikit-learn's test are on a GPU as on the CPU", "", float,
+                   double) {
+  const Matrix a = planted(31, 23, 4, 6);
+  const double within = sizeof(TestType) == 4 ? 1e-3 : 1e-8;
+  Job job{Rule::hals, 2, three_steps};
+  job.options.restarts = 3;
+  require_as_on_cpu<TestType>(a, job, some_cases(5, sizeof(TestType)), within);
+  job.options = {.rank = 2, .tolerance = 0.02, .stop_test = StopTest::scikit_learn};
+  require_as_on_cpu<TestType>(a, job, some_cases(1, 1), within);
+  job.rule = Rule::beta;
+  job.beta = 0.5;
+  require_as_on_cpu<TestType>(a, job, some_cases(1, 2), within);
+}
+
 }  // namespace
 }  // namespace test::on_gpu

@@ -1,4 +1,5 @@
 add_test(NAME headers-layers COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/layers.sh)
+add_test(NAME headers-designators COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/designators.sh)
 
 # Every header that this build can use and that needs no nvcc.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${DNMF_INCLUDE_DIR} ${DNMF_INCLUDE_DIR}/*.hpp)
@@ -9,7 +10,7 @@ if(NOT TARGET dnmf::nccl)
   list(FILTER headers EXCLUDE REGEX "nccl")
 endif()
 
-# All of them in two units of one program, which links only if nothing is defined twice.
+# All of them in a unit that a program has twice, so that it links only if all is inline.
 foreach(header IN LISTS headers)
   string(MAKE_C_IDENTIFIER ${header} name)
   string(APPEND includes "#include <${header}>\n")
@@ -17,17 +18,18 @@ foreach(header IN LISTS headers)
   file(GENERATE OUTPUT alone/${name}.cpp CONTENT "#include <${header}>\n")
   list(APPEND alone ${CMAKE_CURRENT_BINARY_DIR}/alone/${name}.cpp)
 endforeach()
-set(units ${CMAKE_CURRENT_BINARY_DIR}/all_headers.cpp ${CMAKE_CURRENT_BINARY_DIR}/again.cpp)
 file(GENERATE OUTPUT all_headers.cpp CONTENT "${includes}")
-file(GENERATE OUTPUT again.cpp CONTENT "${includes}int main() {}\n")
-add_executable(headers_twice ${units})
-target_link_libraries(headers_twice PUBLIC dnmf_program dnmf::mpi dnmf::runtime
+file(GENERATE OUTPUT main.cpp CONTENT "int main() {}\n")
+add_library(headers_all OBJECT ${CMAKE_CURRENT_BINARY_DIR}/all_headers.cpp)
+target_link_libraries(headers_all PUBLIC dnmf_program dnmf::mpi dnmf::runtime
                       $<TARGET_NAME_IF_EXISTS:dnmf::cuda> $<TARGET_NAME_IF_EXISTS:dnmf::nccl>)
-target_compile_options(headers_twice PRIVATE -O0)
+target_compile_options(headers_all PRIVATE -O0)
+add_executable(headers_twice ${CMAKE_CURRENT_BINARY_DIR}/main.cpp)
+target_link_libraries(headers_twice PRIVATE headers_all $<TARGET_OBJECTS:headers_all>)
 
 # Each in a unit of its own. That takes minutes, so it is built only when asked for.
 add_library(headers_alone OBJECT EXCLUDE_FROM_ALL ${alone})
-get_target_property(libraries headers_twice LINK_LIBRARIES)
+get_target_property(libraries headers_all LINK_LIBRARIES)
 target_link_libraries(headers_alone PRIVATE ${libraries})
 target_compile_options(headers_alone PRIVATE -O0)
 
@@ -37,7 +39,7 @@ if(NOT DNMF_CLANG)
   message(STATUS "dnmf: the headers are not tested under clang; the package clang-22 adds that")
   return()
 endif()
-dnmf_write_flags(headers_twice flags.txt)
+dnmf_write_flags(headers_all flags.txt)
 set(clang ${DNMF_CLANG} @flags.txt -Werror)
 set(as_module ${clang} -fmodules -fno-implicit-module-maps -fmodule-name=dnmf -x c++ -c
               -Xclang -fmodules-local-submodule-visibility -Xclang -emit-module

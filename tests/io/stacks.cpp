@@ -113,6 +113,13 @@ TEST_CASE("a list keeps its order, and the options apply to the whole", "[shared
   CHECK_THAT(refusal(list, {.drop_rows = {"w"}}), Contains("no row 'w'"));
   CHECK(dnmf::in_natural_order({"z", "p_10", "p_9", "a"}) ==
         std::vector<Path>{"z", "p_9", "p_10", "a"});
+  for (const std::vector<Path>& sorted :
+       {std::vector<Path>{"t_0.05.npy", "t_0.25.npy", "t_0.5.npy", "t_1.npy", "t_1.5.npy",
+                          "t_10.npy"},
+        std::vector<Path>{"out.2.1", "out.2.9", "out.2.10", "out.10.0"},
+        std::vector<Path>{"v1.9.0", "v1.10.0", "v1.10.2"}}) {
+    CHECK(dnmf::in_natural_order({sorted.rbegin(), sorted.rend()}) == sorted);
+  }
 }
 
 TEST_CASE("a vector in a stack is a row or a column, and lists of triplets are joined") {

@@ -1,6 +1,8 @@
 // The automatic solver: its samples, its stopping, and its ways out of a poor minimum.
 #include "common.hpp"
 
+#include <nlohmann/json.hpp>
+
 namespace test::models {
 
 TEST_CASE("A tall fit begins on samples, which are the same in every layout") {
@@ -127,6 +129,54 @@ TEST_CASE("Zeros that a multiplicative solver can't move are warned of") {
   CHECK_THAT(warnings_of(dense(a), kl.with({{"fixed_w", LabelledMatrix{w.view()}}})),
              Contains("loss is infinite"));
   CHECK(warnings_of(dense(a), kl).empty());
+}
+
+TEST_CASE("No component's scale runs off into one factor") {
+  const Matrix a = tabulate(60, 50, [](Index i, Index j) {
+    return std::exp(-0.45 * ((7 * i + 13 * j + i * i * j) % 29) * (1 + std::sin(i * j)));
+  });
+  const auto single = distribute<float>(a, test::Storage::row_major, row_grid());
+  const Model model = fit_of(single, steps(4, 400).with({{"loss", "is"}, {"seed", 1}}));
+  const Matrix w = whole(model.w<float>()), h = whole(model.h<float>());
+  CHECK(std::abs(std::log10(std::ranges::max(w.values) / std::ranges::max(h.values))) < 10);
+}
+
+TEST_CASE("An entry that leaves zero doesn't overshoot a stiff graph") {
+  const Matrix some = planted(30, 20, 6, 1, 0.7);
+  const Matrix a = tabulate(30, 20, [&](Index i, Index j) { return 1 + 30 * some(i, j); });
+  const Matrix chain = tabulate(30, 30, [](Index i, Index j) { return std::abs(i - j) == 1; });
+  const Model model =
+      fit_of(dense(a), steps(3, 600).with({{"loss", "is"}, {"graph_w", chain.view()}}));
+  const auto history = nlohmann::json::parse(model.record())["history"];
+  for (const auto& point : history)
+    REQUIRE(point["loss"] < 1.01 * history[0]["loss"].get<double>());
+}
+
+TEST_CASE("Smoothed rows under a held H end at Newton's minimum") {
+  const Matrix a = planted(30, 20, 5, 1), h = random_matrix(3, 20, 2);
+  const Matrix chain = tabulate(30, 30, [](Index i, Index j) { return std::abs(i - j) == 1; });
+  const Settings settings{{"loss", "kl"},
+                          {"fixed_h", h.view()},
+                          {"graph_w", chain.view()},
+                          {"smooth_w", GENERATE(1, 10)},
+                          {"iterations", 5000},
+                          {"tolerance", 1e-9}};
+  CHECK(gap(factors_of(fit_of(dense(a), settings)),
+            factors_of(fit_of(dense(a), settings.with({{"solver", "newton"}})))) < 0.02);
+}
+
+TEST_CASE("Few known entries get the same penalty however the gaps are given") {
+  const Matrix full = planted(150, 60, 3, 1), luck = random_matrix(150, 60, 2);
+  const auto known = [&](double gap) {
+    return tabulate(150, 60, [&](Index i, Index j) {
+      return luck(i, j) < 0.2 ? full(i, j) + 3 * luck(i, j) + 0.1 : gap;
+    });
+  };
+  const double expected =
+      fit_of(sparse(known(0)), {{"rank", 3}, {"observed_only", true}}).settings().real("l2_w");
+  CHECK(expected > 0);
+  CHECK(fit_of(dense(known(NAN)), {{"rank", 3}, {"missing", true}}).settings().real("l2_w") ==
+        Approx(expected).epsilon(0.2));
 }
 
 }  // namespace test::models

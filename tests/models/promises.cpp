@@ -14,8 +14,8 @@ std::vector<Settings> ingredients(const LabelledMatrix& weights, const LabelledM
       {"smooth_h", {}},        {"smooth_w", {}},
       {"weights", {weights}}};
   // These say how far to go or by which steps, and a fit that stops early promises nothing.
-  const std::set<std::string> not_of_the_model{"tolerance", "solver", "start", "precision",
-                                               "match"};
+  const std::set<std::string> not_of_the_model{"tolerance", "stop",      "solver",
+                                               "start",     "precision", "match"};
   std::vector<Settings> all;
   for (const Setting& row : all_settings()) {
     using enum Setting::Topic;

@@ -89,8 +89,33 @@ def test_recommendations_leave_out_what_is_known(ratings):
         known.to_numpy(),
         sparse.coo_array(known),
         triplets,
+        triplets.set_axis(range(3), axis=1),
+        known.loc[10],
     ):
         assert list(model.recommend(10, exclude=exclude).index) == list("zxw")
+    with pytest.raises(ValueError, match="not a file"):
+        model.recommend(10, exclude=__file__)
+    x = np.insert(ratings.to_numpy(), 0, 0, axis=1)
+    fewer = dnmf.fit(x, 1, prepare="min-rows=1")
+    assert len(fewer.recommend(1, exclude=x * (x == 8))) == 3
+
+
+def test_groups_are_matched_with_the_rows_of_a_file(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.random((30, 4)), [f"s{n}" for n in range(30)], list("wxyz"))
+    frame.to_csv(tmp_path / "a.csv")
+    groups = pd.Series(["a"] * 15 + ["b"] * 15, frame.index)
+    found, expected = (
+        dnmf.fit(tmp_path / "a.csv", 2, prepare="scale", groups=each).w
+        for each in (groups.sample(frac=1, random_state=0), list(groups))
+    )
+    assert np.allclose(found, expected)
+
+
+def test_the_command_in_a_report_leaves_to_a_transform_what_it_inherits(ratings):
+    model = dnmf.fit(ratings, 1, l1_w=0.1, start="random", normalize=True)
+    assert "--l1-w 0.1" in model.report() and "--start random" in model.report()
+    assert "--l1-w" not in model.transform(ratings, errors=True).report()
 
 
 def test_a_batch_is_pointed_to_groups(ratings):

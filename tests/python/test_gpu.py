@@ -57,6 +57,8 @@ def fit_on_the_simulated_device():
             assert_allclose(model.w, expected.w, atol=1e-3)
         assert_allclose(dnmf.fit(on_device, device="cpu", **steps).h, expected.h, atol=1e-3)
         assert_allclose(model.transform(on_device), model.transform(x), atol=1e-2)
+        prepared = steps | {"prepare": "total=100,log1p,scale"}
+        assert_allclose(dnmf.fit(on_device, **prepared).h, dnmf.fit(x, **prepared).h, atol=1e-2)
 
 
 def test_an_array_on_the_device_is_fitted_there():

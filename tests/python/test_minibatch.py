@@ -57,3 +57,21 @@ def test_it_goes_on_from_a_fit_or_a_given_start():
     given = dnmf.MiniBatchNMF(init="custom").partial_fit(x[-1:], H=start)
     assert np.allclose(given.components_, start)
     assert error(fitted.partial_fit(x[-1:]).partial_fit(x[200:]), x) < 1.1 * before
+
+
+@pytest.mark.parametrize("loss", ["frobenius", "kullback-leibler"])
+def test_a_small_piece_after_a_fit_keeps_the_components_that_it_lacks(loss):
+    rng, h = np.random.default_rng(0), np.kron(np.eye(4), np.ones(10))
+    x, piece = (rng.poisson(20 * rng.random((n, k)) @ h[:k]) for n, k in ((2000, 4), (20, 2)))
+    model = dnmf.MiniBatchNMF(4, beta_loss=loss).fit(x)
+    before = error(model, x)
+    assert error(model.partial_fit(sparse.csr_array(piece)), x) < 1.02 * before
+
+
+def test_between_pieces_new_components_count_and_a_new_loss_is_refused():
+    x = rows_of_four_kinds(400)
+    model = dnmf.MiniBatchNMF(4).partial_fit(x)
+    model.components_ = start = model.components_[::-1].copy()
+    assert np.allclose(model.partial_fit(x[:1]).components_, start)
+    with pytest.raises(ValueError, match="can't change between"):
+        model.set_params(beta_loss="kullback-leibler").partial_fit(x)

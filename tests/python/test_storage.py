@@ -69,7 +69,8 @@ def test_a_narrow_file_takes_and_reads_its_own_bytes(tmp_path, name):
 def test_repeated_entries_may_add_up_to_more_than_their_type_holds(tmp_path):
     x = sparse.coo_array((np.uint8([200, 200, 3, 4]), ([0, 0, 1, 2], [1, 1, 0, 2])))
     sparse.save_npz(tmp_path / "a.npz", x)
-    assert_same_fit(tmp_path / "a.npz", np.float64([[0, 400, 0], [3, 0, 0], [0, 0, 4]]), k=2)
+    for given in (tmp_path / "a.npz", x):
+        assert_same_fit(given, np.float64([[0, 400, 0], [3, 0, 0], [0, 0, 4]]), k=2)
 
 
 @pytest.mark.parametrize(
@@ -112,5 +113,6 @@ def test_a_store_of_anndata_or_xarray_keeps_its_labels(tmp_path, counts):
     field = xarray.DataArray(counts / 4, {"gene": names}, ("cell", "gene"), "packed")
     packing = {"dtype": "int16", "scale_factor": 0.25, "_FillValue": -1}
     field.to_dataset().to_zarr(tmp_path / "field.zarr", encoding={"packed": packing})
-    for store, values in (("cells.zarr", counts), ("field.zarr", counts / 4)):
+    stores = {"cells.zarr": counts, "field.zarr": counts / 4, "field.zarr/packed": counts / 4}
+    for store, values in stores.items():
         assert list(assert_same_fit(tmp_path / store, values).h.columns) == names

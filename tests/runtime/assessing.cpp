@@ -271,4 +271,46 @@ TEST_CASE("Someone who names a batch is pointed to groups") {
   CHECK_THROWS_WITH(Settings{}.set("batches", "donor"), Contains("`groups`"));
 }
 
+TEST_CASE("One wild entry doesn't widen a robust model's intervals") {
+  Mixtures mixtures{90, 0};
+  Settings settings = mixtures.settings().set("robust", 4);
+  if (GENERATE(false, true))
+    settings.set("start_h", {}).set("fixed_h", LabelledMatrix{mixtures.h.view()});
+  const auto width = [&] {
+    const Dataset data{everyone(), mixtures.a.view()};
+    const Model model = fit(data, settings).bootstrap(data, {{"runs", 20}});
+    return whole(model.extra<double>("W_high")).values[0] -
+           whole(model.extra<double>("W_low")).values[0];
+  };
+  mixtures.a.view()(0, 1) += 0.03;
+  const double with_a_small_one = width();
+  mixtures.a.view()(0, 1) += 1;
+  CHECK(width() < 1.5 * with_a_small_one);
+}
+
+TEST_CASE("A column with too few known entries has no upper end, and a share has one of 1") {
+  Mixtures mixtures{90, 0};
+  for (Index i = 2; i < 90; ++i) mixtures.a.view()(i, 4) = std::nan("");
+  for (Index j = 0; j < 24; ++j)
+    mixtures.a.view()(0, j) = mixtures.h.view()(0, j) * (0.7 + j % 2 * 0.5) + 0.002;
+  const Dataset data{everyone(), mixtures.a.view(), {{"missing", true}}};
+  const Model model = fit(data, mixtures.settings()).bootstrap(data, {{"runs", 6}});
+  const auto is_open = [](double end) { return std::isinf(end); };
+  CHECK(std::ranges::count_if(whole(model.extra<double>("H_high")).values, is_open) == 3);
+  const Model shares =
+      fit(data, {{"fixed_h", LabelledMatrix{mixtures.h.view()}}, {"simplex", "w"}});
+  CHECK(std::ranges::max(whole(shares.bootstrap(data).extra<double>("W_high")).values) ==
+        Approx(1));
+}
+
+TEST_CASE("A weighted attribution gives its own samples their amounts again") {
+  Counts counts{0.1};
+  Table<double> weights{80, 60};
+  for (Index n = 0; n < 80 * 60; ++n) weights.values[n] = 1 + 50.0 * (n % 3);
+  const Dataset weighted{
+      everyone(), counts.a.view(), {{"weights", LabelledMatrix{weights.view()}}}};
+  const Model model = attribute(weighted, counts.settings());
+  CHECK(gap(model.transform({everyone(), counts.a.view()}).w<double>(), model.w<double>()) < 1e-4);
+}
+
 }  // namespace test::runtime

@@ -71,6 +71,17 @@ void flip_byte(const std::filesystem::path& path, Index at) {
   });
 }
 
+TEST_CASE("scikit-learn's test stops at the same iteration in any layout") {
+  const Matrix a = test::planted(40, 30, 5, 2);
+  const Options options{.rank = 3, .tolerance = 1e-3, .stop_test = StopTest::scikit_learn};
+  const auto expected = factorize(by_rows(a), Hals{}, options);
+  CHECK(expected.stop_reason == StopReason::converged);
+  CHECK(factorize(by_columns(a, Storage::csc), Hals{}, options).iterations == expected.iterations);
+  CHECK(factorize(by_rows(a), MuKl{}, options).iterations ==
+        factorize(by_columns(a, Storage::csc), MuKl{}, options).iterations);
+  CHECK_THROWS_WITH(factorize(by_rows(a), Hals{2}, options), Contains("scikit-learn"));
+}
+
 }  // namespace
 
 TEST_CASE("A bad entry is refused on every process, with its place") {

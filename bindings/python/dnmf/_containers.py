@@ -81,7 +81,7 @@ def in_order_of(x: Any, other: Any) -> Any:
 def unfolded(cube: Any, axis: int, name: str) -> Any:
     """That axis gives the columns, and the others, in C order, the rows."""
     if not is_instance(cube, "xarray", "DataArray") and not isinstance(cube, np.ndarray):
-        raise ValueError(f"`feature_axis` needs {name} to be a NumPy array, a DataArray or a path")
+        raise ValueError(f"`feature_axis` needs {name} to be a NumPy array, a DataArray or a file")
     if not 0 <= axis < cube.ndim:
         raise ValueError(f"`feature_axis` must be from 0 to {cube.ndim - 1} for {name}, not {axis}")
     if isinstance(cube, np.ndarray):

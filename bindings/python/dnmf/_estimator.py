@@ -13,8 +13,7 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative, valida
 from ._job import Job
 from ._library import engine
 from ._messages import warn
-from ._sklearn import BETAS, check_parameters, checked_factor, floored_error, start_of
-from ._stopping import Array, error_of, run_cd, run_mu
+from ._sklearn import BETAS, Array, check_parameters, checked_factor, floored_error, start_of
 
 # The engine checks every entry in its first pass, so that is not done twice.
 ACCEPTED: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "ensure_all_finite": False}
@@ -132,10 +131,11 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
         settings.update(self._penalties(X.shape), loss=self._beta(), iterations=self.max_iter)
         try:
             with Job(settings | self._method(), verbose=bool(self.verbose), warns=False) as job:
-                model, iterations = self._iterate(job, X, settings)
+                model = engine.fit(job.dataset(X), job.settings())
         except ValueError as error:
             refusal = error
         else:
+            iterations = int(model.number("iterations"))
             if iterations == self.max_iter and self.tol > 0 and not model.number("converged"):
                 warn(
                     f"Maximum number of iterations {self.max_iter} reached. Increase it to improve"
@@ -143,7 +143,8 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
                     ConvergenceWarning,
                 )
             W, new_H = (model.factor(axis, False)[1] for axis in (0, 1))
-            return W, new_H if update_H else H, iterations, error_of(model)
+            error_of_fit = math.sqrt(2 * max(model.number("loss"), 0))
+            return W, new_H if update_H else H, iterations, error_of_fit
         self._check_entries(X)
         if X.max() > 0:
             raise refusal
@@ -167,7 +168,8 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
 
     def _method(self) -> dict[str, Any]:
         if self.solver != "auto":
-            return {"solver": "hals" if self.solver == "cd" else "mu", "tolerance": 0}
+            solver = "hals" if self.solver == "cd" else "mu"
+            return {"solver": solver, "tolerance": self.tol, "stop": "scikit-learn"}
         return {"tolerance": self.tol / 10}
 
     def _penalties(self, shape: tuple[int, int]) -> dict[str, float]:
@@ -232,15 +234,6 @@ class NMF(decomposition.NMF):  # type: ignore[misc]
         if self.random_state is None and self.init is None:
             return 0  # scikit-learn's default start is all but repeatable, so this one is too.
         return int(check_random_state(self.random_state).randint(2**31 - 1))
-
-    def _iterate(self, job: Job, X: Any, settings: dict[str, Any]) -> tuple[Any, int]:
-        data = job.dataset(X)
-        if self.solver == "mu":
-            return run_mu(job, data, settings, self.tol)
-        if self.solver == "cd" and self.tol > 0:
-            return run_cd(job, data, X, settings, self.tol)
-        model = engine.fit(data, job.settings())
-        return model, int(model.number("iterations"))
 
 
 def non_negative_factorization(

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from ._containers import Unstored, unwrapped
-from ._sources import Source, check_type, is_sparse, mapping_under, plain_array
+from ._sources import Source, check_type, is_sparse, mapping_under, plain_array, summed_rows
 
 Path: TypeAlias = str | os.PathLike[str]
 #: An array, a sparse matrix, a frame, an AnnData, a path, or anything with a shape and row slices.
@@ -114,7 +114,7 @@ def _is_usable_in_place(x: Any) -> bool:
 
 def _compressed(x: Any, name: str) -> Any:
     check_type(x.dtype, name)
-    x = x if x.format in ("csr", "csc") else x.tocsr()
+    x = x if x.format in ("csr", "csc") else summed_rows(x)
     lines = x.shape[0 if x.format == "csr" else 1]
     if len(x.indptr) != lines + 1 or x.indptr[-1] > min(len(x.indices), len(x.data)):
         raise ValueError(f"the indptr of {name} doesn't suit its shape, its indices or its data")

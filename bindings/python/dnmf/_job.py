@@ -111,6 +111,7 @@ class Job:
         if is_path(x):
             self._values |= {name: spell(name, value) for name, value in self._labels.items()}
             matrix = spell("input", x)
+            own_rows = self._rows_for_groups(matrix)
         else:
             if "observed_only" in self._values:
                 observed_only = asked.flag("observed_only")
@@ -160,6 +161,21 @@ class Job:
         """An array or a sparse matrix of this process's own, with no labels."""
         self._is_double = False
         return self._wrap(input_of(x, "the matrix", self._memory, "zero"), False)
+
+    def _rows_for_groups(self, path: bytes) -> Any:
+        """The file's row labels, if the groups have labels too. Those become text, to match."""
+        groups = self._matrices.get("groups")
+        if not is_instance(groups, "pandas", "Series"):
+            return None
+        import pandas as pd
+
+        if isinstance(groups.index, pd.RangeIndex):
+            return None
+        labels = engine.Dataset(self.context, path, self.settings()).row_labels()
+        if labels is None:
+            return None
+        self._matrices["groups"] = pd.Series(groups).set_axis(spelt_labels(pd.Series(groups).index))
+        return pd.Index(labels)
 
     def _has(self, name: str) -> bool:
         return name in self._values or name in self._matrices
@@ -217,7 +233,9 @@ class Job:
         is_double = x.dtype.itemsize == 8 if is_float and given.kind != "GPU" else self._is_double
         if given.kind == "streamed":
             x.scratch = self._values.get("scratch", b"")
-            return engine.streamed(self.context, is_shared, x, is_double)
+            mine = x.narrow_array is not None
+            in_place = all(self.group.everyones(mine)) if self.group else mine
+            return engine.streamed(self.context, is_shared, x, is_double, in_place)
         if given.kind != "sparse":
             return engine.dense(self.context, is_shared, x)
         offsets = np.ascontiguousarray(x.indptr, np.int64)

@@ -15,6 +15,9 @@ from ._library import encode, engine
 from ._sklearn import check_parameters, checked_factor
 
 _CHECKPOINT = "online.dnmf"
+# So many rows of a `fit`, or entries if those are fewer, stand for it in a later `partial_fit`.
+_PAST_ROWS = 8192
+_PAST_ENTRIES = 1 << 24
 
 
 class _Stream:
@@ -114,19 +117,32 @@ class MiniBatchNMF(decomposition.MiniBatchNMF):  # type: ignore[misc]
             setattr(self, name, getattr(whole, name))
         self.n_steps_ = self.n_iter_
         self._stream: _Stream | None = None
+        most = max(min(_PAST_ROWS, _PAST_ENTRIES // self.n_features_in_), 16 * W.shape[1])
+        self._past = W[np.random.default_rng(0).permutation(len(W))[:most]]
+        self._learnt = self.components_.copy()
         return W
 
     def partial_fit(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Self:
-        """Learns from some more rows. After `fit`, it goes on from that model's components."""
+        """Learns from some more rows. After `fit`, that model's estimates stand for its rows.
+
+        Components that were assigned since the last call are a new start, with no past.
+        """
         whole, is_fitted = self._whole(), hasattr(self, "components_")
         X = validate_data(self, X, reset=not is_fitted, dtype=FLOATS, **ACCEPTED)
+        if is_fitted and not np.array_equal(self.components_, getattr(self, "_learnt", None)):
+            self._stream = self._past = None
         stream = getattr(self, "_stream", None) or self._opened(whole, X, H)
+        if self._shaping(whole, X) != getattr(self, "_shaped_by", None):
+            raise ValueError(
+                "the rank, the loss, the penalties and forget_factor can't change between calls of"
+                " partial_fit: begin again with a clone"
+            )
         try:
             self.components_ = stream.add(X)
         except ValueError:
             whole._check_entries(X)
             raise
-        self._stream = stream
+        self._stream, self._past, self._learnt = stream, None, self.components_.copy()
         self.n_components_ = len(self.components_)
         self.n_steps_ = getattr(self, "n_steps_", 0) + 1
         return self
@@ -160,6 +176,10 @@ class MiniBatchNMF(decomposition.MiniBatchNMF):  # type: ignore[misc]
             raise ValueError(f"forget_factor must be from 0 to 1, not {self.forget_factor!r}")
         return whole
 
+    def _shaping(self, whole: NMF, X: Any) -> tuple[Any, ...]:
+        penalties = whole._penalties((1, X.shape[1]))
+        return self.n_components, whole._beta(), penalties, self.forget_factor
+
     def _opened(self, whole: NMF, X: Any, H: Any) -> _Stream:
         start = getattr(self, "components_", None)
         if start is None and self.init == "custom":
@@ -172,4 +192,9 @@ class MiniBatchNMF(decomposition.MiniBatchNMF):  # type: ignore[misc]
             "seed": whole._seed(),
             "forget": max(self.forget_factor, 1e-9) ** (1 / rows),
         }
-        return _Stream(X.shape[1], settings, None if start is None else np.array(start, float))
+        stream = _Stream(X.shape[1], settings, None if start is None else np.array(start, float))
+        if (past := getattr(self, "_past", None)) is not None:
+            estimates = past @ start
+            stream.add(np.maximum(estimates, 1e-9 * estimates.mean()).astype(X.dtype))
+        self._shaped_by = self._shaping(whole, X)
+        return stream

@@ -1,6 +1,7 @@
 """Finds the rows and columns that `predict` and `recommend` are asked about."""
 
 import functools
+import os
 from collections import Counter
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._job import spelt_labels
+from ._keywords import is_path
 from ._library import decode
 from ._messages import warn
 from ._sources import is_instance
@@ -58,6 +60,17 @@ class Lines:
         except LookupError:
             return False
 
+    def are_all_among(self, keys: Any) -> bool:
+        try:
+            found = self.find(keys, tells=False) if len(keys) >= self.size else []
+        except LookupError:
+            return False
+        return len(set(found) - {UNKNOWN}) == self.size
+
+    def in_input(self) -> tuple[int, Any]:
+        """How many columns the model's input had, and which of them are the model's."""
+        return self._handle.input_columns(), self._handle.kept_columns()
+
     def _tell_of(self, unknown: list[str], count: int) -> None:
         if not unknown:
             return
@@ -106,10 +119,16 @@ def excluded_columns(exclude: Any, row: int, rows: Lines, columns: Lines, zeros:
         values = np.asarray(values, float)
         return values >= 0 if zeros else values > 0
 
+    if is_path(exclude) and os.path.isfile(exclude) and not columns.has_any(os.fsdecode(exclude)):
+        raise ValueError("`exclude` takes columns, a matrix or a frame, and not a file: read it")
+    if is_instance(exclude, "pandas", "Series") and columns.are_all_among(exclude.index):
+        return columns.find(exclude.index[has_entry(exclude)], tells=False)
     if is_instance(exclude, "anndata", "AnnData"):
         exclude = exclude[rows.find(exclude.obs_names, tells=False) == row].to_df()
     if is_instance(exclude, "pandas", "DataFrame"):
-        if columns.has_any(exclude.columns):
+        width = exclude.shape[1]
+        has_no_header = list(exclude.columns) == list(range(width)) and width < min(5, columns.size)
+        if columns.has_any(exclude.columns) and not has_no_header:
             own = exclude[rows.find(exclude.index, tells=False) == row]
             values = own.to_numpy(float, na_value=np.nan)
             return columns.find(own.columns[has_entry(values).any(0)], tells=False)
@@ -119,7 +138,11 @@ def excluded_columns(exclude: Any, row: int, rows: Lines, columns: Lines, zeros:
         return columns.find(own.iloc[:, 1], tells=False)
     if len(getattr(exclude, "shape", ())) < 2:
         return columns.find(exclude, tells=False)
-    if exclude.shape != (rows.size, columns.size):
+    input_width, kept = columns.in_input()
+    if exclude.shape == (rows.size, input_width):
+        exclude = exclude.tocsr() if hasattr(exclude, "tocsr") else exclude
+        exclude, row = exclude[[row]][:, kept], 0
+    elif exclude.shape != (rows.size, columns.size):
         raise ValueError(
             f"`exclude` has the shape {exclude.shape}, and the model is for"
             f" {(rows.size, columns.size)}: give a frame, or a list of columns"

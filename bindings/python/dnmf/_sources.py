@@ -30,6 +30,19 @@ def is_sparse(x: Any) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(x))
 
 
+def summed_rows(x: Any) -> Any:
+    """A sorted CSR matrix with no repeats. SciPy would add those up in a narrow type, and wrap."""
+    rows = x.tocsr()
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    if rows.nnz == x.nnz or x.dtype.itemsize > 2 or x.format not in ("coo", "csr", "csc"):
+        return rows
+    wide = x.tocoo(copy=True)
+    wide.data = wide.data.astype(np.float32)
+    return wide.tocsr()
+
+
 def check_type(dtype: np.dtype[Any], name: str) -> None:
     if dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {dtype}")
@@ -197,10 +210,7 @@ class Source:
         columns = self._slices_columns
         piece = _computed(self._x[:, begin:end]).T if columns else _computed(self._x[begin:end])
         if is_sparse(piece):
-            piece = piece.tocsr()
-            if not piece.has_canonical_format:
-                piece = piece.copy()
-                piece.sum_duplicates()
+            piece = summed_rows(piece)
         elif isinstance(piece, _ARRAYS) or any(hasattr(piece, each) for each in _ARRAY_PROTOCOLS):
             piece = plain_array(piece)
         else:  # NumPy would take it for a sequence, and might go on slicing it for ever.

@@ -32,6 +32,13 @@ def _matrix_in(path: str, name: str | None) -> Any:
     if isinstance(store, zarr.Array):
         if name is not None:
             raise ValueError(f"{path} is a single array, so it has no {name!r}")
+        if not _is_xarrays(store):
+            return store
+        own = Path(path).resolve()
+        if is_zarr_store(own.parent):
+            return _matrix_in(str(own.parent), own.name)
+        if packing := sorted({"scale_factor", "add_offset", "_FillValue"} & set(store.attrs)):
+            raise ValueError(f"{path} has a {packing[0]}, so it must be read in its xarray store")
         return store
     if store.attrs.get("encoding-type") == "anndata":
         from anndata.experimental import read_lazy
@@ -39,12 +46,17 @@ def _matrix_in(path: str, name: str | None) -> Any:
         data = read_lazy(store)
         return data if name is None else chosen_variable(data, name)
     array = _chosen_array(store, path, name)
-    if "_ARRAY_DIMENSIONS" not in array.attrs and not getattr(array.metadata, "dimension_names", 0):
+    if not _is_xarrays(array):
         return array
     import xarray  # It knows the coordinates, and how the values were packed.
 
     group, _, key = array.path.rpartition("/")
     return xarray.open_zarr(Path(path), group=group or None, chunks=None, consolidated=False)[key]
+
+
+def _is_xarrays(array: Any) -> bool:
+    names = getattr(array.metadata, "dimension_names", None)
+    return "_ARRAY_DIMENSIONS" in array.attrs or bool(names)
 
 
 def _chosen_array(group: Any, path: str, name: str | None) -> Any:

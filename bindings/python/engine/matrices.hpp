@@ -133,30 +133,25 @@ class PythonSource final : public BatchSource<T> {
   NarrowType narrow_;
 };
 
-/// An array of narrow integers, used where it lies. It keeps the array alive.
+/// An array of narrow integers, used where it lies.
 template <Scalar T>
 AnyMatrix<T> narrow_matrix(const AnyCommunicator& comm, const nb::object& array, NarrowType type) {
-  const StoredBatch<T> mine = type.visit([&]<NarrowInteger Integer>(Integer) {
-    return StoredBatch<T>{view_of<const Integer>(nb::cast<Array>(array, false))};
+  return type.visit([&]<NarrowInteger Integer>(Integer) -> AnyMatrix<T> {
+    return wrap<RowPartition, T>(comm, view_of<const Integer>(nb::cast<Array>(array, false)));
   });
-  const Layout layout = detail::layout_of_blocks(comm, mine.shape(), RowPartition{});
-  const detail::Storage keeper{{std::make_shared<Held>(hold(array)), nullptr}, 0};
-  return {comm, layout, detail::held_block(mine, layout.block(comm.rank()), keeper)};
 }
 
 inline LabelledMatrix streamed_matrix(const Context& context, bool shared, const nb::object& source,
-                                      bool is_double) {
+                                      bool is_double, bool is_in_place) {
   const AnyCommunicator comm = sharers(context, shared);
   const auto shape = nb::cast<std::pair<Index, Index>>(source.attr("shape"));
   const Axis major = nb::cast<bool>(source.attr("by_columns")) ? Axis::cols : Axis::rows;
   const auto offsets = nb::cast<Offsets>(source.attr("offsets"));
   const NarrowType narrow = narrow_type_of(source.attr("narrow_code"));
-  const nb::object in_place = source.attr("narrow_array");
-  const bool is_in_place = detail::max_of<Index>(context.comm, in_place.is_none() ? 1 : 0) == 0;
   const std::filesystem::path scratch = from_bytes(source.attr("scratch"));
-  source.attr("scratch") = to_bytes(detail::scratch_folder(scratch).string());
+  source.attr("scratch") = to_bytes(scratch_folder(scratch).string());
   const auto as = [&]<Scalar T>(T) -> LabelledMatrix {
-    if (is_in_place) return narrow_matrix<T>(comm, in_place, narrow);
+    if (is_in_place) return narrow_matrix<T>(comm, source.attr("narrow_array"), narrow);
     const auto reader = std::make_shared<PythonSource<T>>(
         hold(source), major, std::vector<Index>(offsets.data(), offsets.data() + offsets.size()),
         narrow);

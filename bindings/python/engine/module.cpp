@@ -179,7 +179,7 @@ void add_inputs(nb::module_& module) {
   module.def("sparse", sparse_matrix, "context"_a, "shared"_a, "shape"_a, "by_columns"_a,
              "offsets"_a.noconvert(), "indices"_a.noconvert(), "values"_a.noconvert(), Unlocked{},
              nb::keep_alive<0, 5>(), nb::keep_alive<0, 6>(), nb::keep_alive<0, 7>());
-  module.def("streamed", streamed_matrix);
+  module.def("streamed", streamed_matrix, nb::keep_alive<0, 3>());
   nb::class_<Dataset>(module, "Dataset")
       .def(nb::init<const Context&, const LabelledMatrix&, Settings>(), Unlocked{},
            nb::keep_alive<1, 3>())
@@ -187,7 +187,10 @@ void add_inputs(nb::module_& module) {
            [](Dataset* self, const Context& context, const nb::bytes& path, const Settings& all) {
              const std::string name = from_bytes(path);
              unlocked([&] { new (self) Dataset{context, std::filesystem::path{name}, all}; });
-           });
+           })
+      .def("row_labels", [](const Dataset& data) {
+        return labels_of(data.labels(Axis::rows), {0, data.shape().rows});
+      });
 }
 
 void add_model(nb::module_& module) {

@@ -3,8 +3,9 @@
 
 #include <dnmf/assess/component_spread.hpp>
 #include <dnmf/assess/draws.hpp>
-#include <dnmf/prepare/view.hpp>
 #include <dnmf/solve/factorize.hpp>
+#include <dnmf/view/line_values.hpp>
+#include <dnmf/view/view.hpp>
 
 namespace dnmf {
 
@@ -15,9 +16,11 @@ struct BootstrapOptions {
   Axis samples = Axis::rows;  ///< the lines that are independent of each other
   Index memory = 0;           ///< bytes that draws may be held in; 0 for no cap
   std::filesystem::path scratch{};
+  /// Of a robust fit: its limit times its scale. A weighted residual counts as no more than this.
+  double outlier_limit = HUGE_VAL;
 };
 
-/// 95% intervals for each entry, laid out like the factors. An end is infinite where a sample has
+/// 95% intervals for each entry, laid out like the factors. An end is infinite where a line has
 /// too few entries to tell.
 template <Scalar T>
 struct Intervals {
@@ -107,11 +110,14 @@ class Bootstrap {
       });
     });
     Catalogue<T> learnt{components, std::nullopt, data_};
-    const Ends<T> ends = normal_ends(data_, learnt, amounts, spread.mixing(), [&](double done) {
-      if (tell) tell(std::lerp(share_of_draws, 1.0, done));
-    });
+    const Ends<T> ends = normal_ends(data_, learnt, amounts, spread.mixing(),
+                                     options_.outlier_limit, [&](double done) {
+                                       if (tell) tell(std::lerp(share_of_draws, 1.0, done));
+                                     });
     restrain(amounts, ends);
-    return intervals_of(ends, spread.ends(data_), spread.mapped(), draws.share());
+    const Ends<T> of_components = spread.ends(data_);
+    open_where_unknown(of_components);
+    return intervals_of(ends, of_components, spread.mapped(), draws.share());
   }
 
  private:
@@ -257,6 +263,35 @@ class Bootstrap {
     for_each_evicting<4_KiB>(amounts.lines, restrain_line, amounts, ends[0], ends[1]);
   }
 
+  /// A line of the components with no more known entries than unknowns could be anything, though
+  /// the draws may all agree on it. This reads a matrix with gaps once.
+  void open_where_unknown(const Ends<T>& ends) const {
+    const bool skips_absent = data_.skips_absent();
+    if (!skips_absent && !job_.objective.known.missing) return;
+    const Axis axis = other(axis_);
+    const AnyMatrix<T>& a = matrix_.a;
+    LineValues<Index> counts;  // of the known entries, or else of the unknown ones
+    together(comm(), [&] {
+      counts = {a.block().along(axis), nullptr};
+      for_each_line<T>(a, {1, data_.limits.piece_bytes()}, [&](int, const Line<T>& line) {
+        for (Index e = 0; e < line.size; ++e) {
+          const auto [i, j] = line.place(e);
+          if (std::isnan(line.values[e]) != skips_absent) ++counts[axis == Axis::rows ? i : j];
+        }
+      });
+    });
+    counts.sum_over(sharers_of(comm(), a.layout().grid, axis));
+    const Index k = ends[0].width, fixed = job_.objective.fixed[axis];
+    const T most = job_.objective.simplex() == axis ? 1 : std::numeric_limits<T>::infinity();
+    const auto open = [&](Index line) {
+      const Index known = skips_absent ? counts[line] : a.shape().along(axis_) - counts[line];
+      for (Index c = fixed; c < k && known <= k - fixed; ++c) {
+        ends[0].at(line, c) = 0, ends[1].at(line, c) = most;
+      }
+    };
+    for_each_evicting<4_KiB>(ends[0].lines, open, ends[0], ends[1]);
+  }
+
   PreparedMatrix<T> matrix_;
   const BoundSolver<T>& solver_;
   Job job_;
@@ -296,7 +331,11 @@ Intervals<T> bootstrap(const DistMatrix<Local, P>& a, const Factorization<T>& fi
     if (job.objective.fixed[held] < options.rank) continue;
     return held_intervals<T>({a, matrix.weights, job.objective.beta, job.objective.known, limits},
                              {factors[other(held)], other(held)}, {factors[held], held}, {},
-                             {draws.runs, options.seed}, {});
+                             {.draws = draws.runs,
+                              .seed = options.seed,
+                              .outlier_limit = draws.outlier_limit,
+                              .are_shares = job.objective.simplex() == other(held)},
+                             {});
   }
   const auto on = [&](Cpu backend) -> OpenJob<T> {
     return [&rule, backend](const PreparedMatrix<T>& part, const Job& each) {

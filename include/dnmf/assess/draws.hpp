@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dnmf/core/random.hpp>
-#include <dnmf/prepare/picks.hpp>
+#include <dnmf/view/picks.hpp>
 
 #include <iterator>
 #include <vector>

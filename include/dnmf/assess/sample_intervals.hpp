@@ -65,7 +65,28 @@ struct Redrawing {
   bool chooses =
       false;  ///< whether the amounts are an attribution's, so that each draw chooses anew
   std::optional<double> least_gain{};
+  double outlier_limit = HUGE_VAL;  ///< see BootstrapOptions
+  bool are_shares = false;          ///< whether the amounts sum to 1
 };
+
+/// A sample's entries with their weighted residuals cut to a limit, in `room`. Least squares then
+/// gives what a robust fit gave the entries themselves, and varies as that does (Huber, 1981).
+template <Scalar T>
+std::span<const SampleEntry> winsorised(std::span<const SampleEntry> entries,
+                                        const Tall<T>& amounts, Index sample,
+                                        const Tall<double>& components, double limit,
+                                        std::vector<SampleEntry>& room) {
+  if (std::isinf(limit)) return entries;
+  room.assign(entries.begin(), entries.end());
+  for (SampleEntry& entry : room) {
+    double estimate = 0;
+    for (Index c = 0; c < amounts.width; ++c)
+      estimate += amounts(sample, c) * components(entry.position, c);
+    const double reach = limit / std::sqrt(entry.weight);
+    entry.value = std::clamp(entry.value, estimate - reach, estimate + reach);
+  }
+  return room;
+}
 
 /// Gives one sample after another fresh noise, and fits it again. The noise enters through the
 /// normal equations, so a draw's cost doesn't depend on the sample's length.
@@ -123,13 +144,18 @@ Ends<T> redrawn_ends(const Observations<T>& data, Catalogue<T>& catalogue, const
   const Random random{how.seed, Purpose::noise, -1};
   for (Index n = 0; n < std::ssize(normals); ++n) normals[n] = random.normal(n);
   std::vector<SampleRedraws> redraws(data.limits.threads, SampleRedraws{how, normals});
+  std::vector<std::vector<SampleEntry>> tamed(data.limits.threads);
   const auto find = [&](int thread, Index sample, std::span<const SampleEntry> entries,
                         std::span<double> ends) {
     SampleFit& fit = catalogue.fit_for(thread, sample);
+    entries = winsorised(entries, amounts, sample, catalogue.components, how.outlier_limit,
+                         tamed[thread]);
     if (fit.take(entries)) redraws[thread].find_ends(fit, sample, ends);
     for (const Index c : fit.candidates) {
+      if (entries.empty()) ends[k + c] = HUGE_VAL;
+      if (how.are_shares) ends[k + c] = std::min(ends[k + c], 1.0);
       ends[c] = std::min<double>(ends[c], amounts(sample, c));
-      ends[k + c] = entries.empty() ? HUGE_VAL : std::max<double>(ends[k + c], amounts(sample, c));
+      ends[k + c] = std::max<double>(ends[k + c], amounts(sample, c));
     }
   };
   const Ends<T> ends = room_for_ends(amounts, data);
@@ -175,9 +201,10 @@ inline std::vector<SampleEntry> thinned_positions(const Tall<double>& components
 /// z·mixing[c]·zᵀ, with k x k numbers in `mixing` for each c.
 template <Scalar T>
 Ends<T> normal_ends(const Observations<T>& data, Catalogue<T>& learnt, const Tall<T>& amounts,
-                    std::span<const double> mixing, const ShareDone& tell) {
+                    std::span<const double> mixing, double outlier_limit, const ShareDone& tell) {
   const Index k = amounts.width;
   std::vector<std::vector<double>> rooms(data.limits.threads, std::vector<double>(3 * k));
+  std::vector<std::vector<SampleEntry>> tamed(data.limits.threads);
   const auto find = [&](int thread, Index sample, std::span<const SampleEntry> entries,
                         std::span<double> ends) {
     SampleFit& fit = learnt.fit_for(thread, sample);
@@ -187,6 +214,7 @@ Ends<T> normal_ends(const Observations<T>& data, Catalogue<T>& learnt, const Tal
     for (Index c = 0; c < k; ++c) ends[c] = ends[k + c] = z[c] = amounts(sample, c);
     for (Index n = 0; n < alive; ++n) own[n] = z[fit.candidates[n]];
     std::ranges::fill(variances, entries.empty() ? HUGE_VAL : 0);
+    entries = winsorised(entries, amounts, sample, learnt.components, outlier_limit, tamed[thread]);
     if (fit.take(entries)) fit.variances_at(own, variances);
     for (Index n = 0; n < alive; ++n) {
       const Index c = fit.candidates[n];

@@ -4,7 +4,7 @@
 #include <dnmf/assess/sample_fit.hpp>
 #include <dnmf/assess/tall.hpp>
 #include <dnmf/objective/objective.hpp>
-#include <dnmf/solve/survey.hpp>
+#include <dnmf/view/survey.hpp>
 
 namespace dnmf::detail {
 

@@ -3,8 +3,8 @@
 
 #include <dnmf/io/matrix_file.hpp>
 #include <dnmf/matrix/resplit.hpp>
-#include <dnmf/prepare/picks.hpp>
 #include <dnmf/solve/given.hpp>
+#include <dnmf/view/picks.hpp>
 
 namespace dnmf::detail {
 
@@ -43,9 +43,7 @@ class Tall {
                               const ViewLimits& limits) {
     const Shape shape = layout.block(comm.rank()).shape();
     const Index bytes = shape.size() * size_of<T>;
-    const Storage storage = together(comm, [&] {
-      return bytes > limits.list_bytes() ? Storage::spilled(bytes, limits.scratch) : Storage{bytes};
-    });
+    const Storage storage = together(comm, [&] { return Storage{bytes, limits.spill_for(bytes)}; });
     return {comm, layout, DenseBlock<T>{packed_view(storage.as<const T>(), shape, axis), storage}};
   }
 

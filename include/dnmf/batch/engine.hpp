@@ -21,7 +21,7 @@ template <Scalar T>
 DenseBlock<T> zero_rows(Shape shape, Index stride,
                         const std::filesystem::path* spill_to = nullptr) {
   const Index bytes = shape.rows * stride * size_of<T>;
-  const Storage storage = spill_to ? Storage::spilled(bytes, *spill_to) : Storage{bytes};
+  const Storage storage{bytes, spill_to};
   return DenseBlock<T>{{storage.as<const T>(), shape.rows, shape.cols, stride}, storage};
 }
 

@@ -30,6 +30,15 @@ inline bool shares_out_y(const Workload& work, const Plan& plan) {
          work.groups == 1 && rows * work.rank * work.scalar_bytes >= 32_KiB;
 }
 
+/// The columns of the widest product that runs share on a GPU; 0 if they share none. At this
+/// width a product is bound by arithmetic, so a wider one would gain nothing.
+inline Index shared_columns(const Workload& work, const Plan& plan) {
+  constexpr Index most = 256;
+  const bool shares = work.resources.device_memory > 0 && work.runs > 1 && !plan.tiled &&
+                      loss_of(work).is_linear() && 2 * work.rank <= most;
+  return shares ? std::min(work.runs * work.rank, most) : 0;
+}
+
 /// The entries that a pass computes with.
 inline double entries_met(const Workload& work) {
   return work.sparse && work.skips_absent ? work.entries(Block::whole(work.local))

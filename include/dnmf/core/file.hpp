@@ -63,15 +63,24 @@ inline bool is_in_memory(const std::filesystem::path& folder) {
          (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC);
 }
 
+}  // namespace dnmf::detail
+
+namespace dnmf {
+
 /// The folder asked for, or if that is empty the system's temporary folder. Scratch files are for
 /// what memory can't hold, so a /tmp that is in memory gives way to a /var/tmp that is not.
 inline std::filesystem::path scratch_folder(const std::filesystem::path& asked) {
   if (!asked.empty()) return asked;
   const char* const chosen = std::getenv("TMPDIR");
   if (chosen != nullptr && *chosen != 0) return chosen;
-  const bool has_disk = !is_in_memory("/var/tmp") && ::access("/var/tmp", W_OK) == 0;
-  return is_in_memory("/tmp") && has_disk ? "/var/tmp" : std::filesystem::temp_directory_path();
+  const bool has_disk = !detail::is_in_memory("/var/tmp") && ::access("/var/tmp", W_OK) == 0;
+  return detail::is_in_memory("/tmp") && has_disk ? "/var/tmp"
+                                                  : std::filesystem::temp_directory_path();
 }
+
+}  // namespace dnmf
+
+namespace dnmf::detail {
 
 /// Replaces any file at `to`, in one step.
 inline void rename_file(const std::filesystem::path& from, const std::filesystem::path& to) {

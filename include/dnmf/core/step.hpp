@@ -38,6 +38,7 @@ struct StepContext {
   bool simplex = false;  ///< whether each row of x must sum to 1
   /// The losses after those of `history`, in a GPU's memory. Only the automatic solver leaves any.
   std::span<const double> unread{};
+  double curvature = 0;  ///< the most that terms other than `penalty` have along any one component
 };
 
 namespace detail {

@@ -33,6 +33,10 @@ class Storage {
     std::memset(data(), 0, bytes);
   }
 
+  /// In a scratch file if a folder is given, and else in memory.
+  Storage(Index bytes, const std::filesystem::path* spill_to)
+      : Storage(spill_to ? spilled(bytes, *spill_to) : Storage{bytes}) {}
+
   /// Bytes that live in a scratch file and take memory only between a touch and `evict`.
   static Storage spilled(Index bytes, const std::filesystem::path& folder) {
     if (bytes == 0) return Storage{0};

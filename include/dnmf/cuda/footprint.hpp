@@ -3,6 +3,7 @@
 
 #include <dnmf/batch/device_sizes.hpp>
 #include <dnmf/batch/extents.hpp>
+#include <dnmf/batch/sizes.hpp>
 
 namespace dnmf::detail {
 
@@ -31,7 +32,9 @@ inline Footprint cuda_footprint(const Extents& job) {
   const double run = 4 * job.summary_bytes() + job.order_bytes() + unread_bytes +
                      (plan.keeps_filtered ? sizes.filtered_bytes(tile) : 0);
   const double run_on_lane = job.sums_bytes() + job.summary_bytes() + staged + sizes.tallies_bytes;
-  const double lane = plan.workspace + sizes.scratch_bytes(tile) + job.products_bytes() +
+  const double shared = (job.batch_rows + job.y_rows) * job.scalar *
+                        padded(shared_columns(work, plan), work.scalar_bytes);
+  const double lane = plan.workspace + sizes.scratch_bytes(tile) + job.products_bytes() + shared +
                       sizes.filtered_bytes(tile) + work.runs * run_on_lane;
   const double slots = plan.resident_batches == plan.batches ? 0 : plan.lanes;
   return {.host = job.loop_bytes() + pinned,

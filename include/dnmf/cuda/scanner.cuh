@@ -30,29 +30,28 @@ class CudaScanner final : public DeviceScanner<T> {
     const bool is_along = axis == source_.major();
     const Index count = source_.block.along(axis).size();
     room -= (values_in(term.factors.rows) + values_in(term.factors.cols)) * size_of<T>;
+    room -= (lines().count + lines().width) * size_of<double>;  // for scales and origins
     if (room < count * size_of<double>) return false;
     const Index fitting = std::min(room, most_scratch) / (count * size_of<double>);
     const Index wanted = is_along ? walk().splits : blocks_for(lane_, lines().count);
     const Index parts = std::clamp<Index>(fitting, 1, wanted);
 
     Arrays arrays;
-    LineTerm<T> on_device{lines(), term};
-    for (const Axis each : both_axes) {
-      DenseView<const T>& factor = on_device.term.factors[each];
-      factor.data = upload(factor.data, values_in(factor), arrays);
-    }
+    LineTerm<T> on_device = upload(term, arrays);
     const Storage memory = queue_.allocate(parts * count * size_of<double>);
     const View<double> all{memory.as<double>(), parts, count};
     const WarpWalk<T> pieces{lines(), parts};
-    if (is_along) launch(lane_, blocks_of(pieces), SumAlongLines<T>{pieces, on_device, all.data});
-    if (!is_along) sum_across_lines(lane_, on_device, all);
-    add_parts<double>(lane_, all.slice_rows({0, 1}), all.row(1), parts - 1);
-    download(sums, all.data, count);
+    for (Index& column = on_device.column; column < term.sums(); ++column) {
+      if (is_along) launch(lane_, blocks_of(pieces), SumAlongLines<T>{pieces, on_device, all.data});
+      if (!is_along) sum_across_lines(lane_, on_device, all);
+      add_parts<double>(lane_, all.slice_rows({0, 1}), all.row(1), parts - 1);
+      download(sums + column * count, all.data, count);
+    }
     return true;
   }
 
-  std::shared_ptr<BatchSource<T>> copy(const ByAxis<ChosenLines>& chosen, Block where,
-                                       Index room) override {
+  std::shared_ptr<BatchSource<T>> copy(const ByAxis<ChosenLines>& chosen, Block where, Index room,
+                                       EntryChange change) override {
     const Axis axis = source_.major();
     const ChosenLines &along = chosen[axis], &across = chosen[other(axis)];
     // The choices take 16 bytes a line, and a sparse copy's offsets 8 more.
@@ -62,10 +61,10 @@ class CudaScanner final : public DeviceScanner<T> {
     Arrays arrays;
     const Choice first = upload(along, arrays);
     if (source_.is_sparse())
-      return sparse_copy(first, upload(inverse(across), arrays), where, room);
+      return sparse_copy(first, upload(inverse(across), arrays), change, where, room);
     const auto values = allocate_lasting<T>(where.shape().size());
     const View<T> out{values.get(), std::ssize(along.places), std::ssize(across.places)};
-    copy_dense(lane_, lines(), first, upload(across, arrays), out);
+    copy_dense(lane_, lines(), first, upload(across, arrays), change, out);
     queue_.finish(0);
     const auto view = (axis == Axis::rows ? out : out.transposed()).as_const();
     return std::make_shared<DeviceSource<T>>(view, where, source_.device, Owners{values});
@@ -78,15 +77,16 @@ class CudaScanner final : public DeviceScanner<T> {
   /// For partial sums. It gives 128 blocks work on sparse lines that are 65536 wide.
   static constexpr Index most_scratch = 64_MiB;
 
-  Lines<T> lines() const {
-    const Axis axis = source_.major();
-    const Block block = source_.block;
+  Lines<T> lines() const { return lines_of(source_); }
+  static Lines<T> lines_of(const DeviceSource<T>& source) {
+    const Axis axis = source.major();
+    const Block block = source.block;
     const Index count = block.along(axis).size(), width = block.along(other(axis)).size();
-    if (source_.is_sparse()) {
-      const SparseView<T, Device> a = source_.sparse();
+    if (source.is_sparse()) {
+      const SparseView<T, Device> a = source.sparse();
       return {axis, block, count, width, a.values, 0, a.offsets, a.indices};
     }
-    const View<const T> a = axis == Axis::rows ? source_.dense() : source_.dense().transposed();
+    const View<const T> a = axis == Axis::rows ? source.dense() : source.dense().transposed();
     return {axis, block, count, width, a.data, a.row_stride, nullptr, nullptr};
   }
 
@@ -106,13 +106,13 @@ class CudaScanner final : public DeviceScanner<T> {
     return turned;
   }
 
-  std::shared_ptr<BatchSource<T>> sparse_copy(Choice along, Choice across, Block where,
-                                              Index room) {
+  std::shared_ptr<BatchSource<T>> sparse_copy(Choice along, Choice across, EntryChange change,
+                                              Block where, Index room) {
     const Axis axis = source_.major();
     std::vector<Index> offsets(where.along(axis).size() + 1);
     const auto starts = allocate_lasting<Index>(std::ssize(offsets));
     SparseArrays<T> out{where.shape(), axis, starts.get()};
-    copy_sparse(lane_, lines(), along, across, out);
+    copy_sparse(lane_, lines(), along, across, change, out);
     download(offsets.data() + 1, out.offsets + 1, std::ssize(offsets) - 1);
     std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
     if (offsets.back() * (size_of<T> + size_of<SparseIndex>) > room) return nullptr;
@@ -123,7 +123,7 @@ class CudaScanner final : public DeviceScanner<T> {
     out.values = values.get();
     copy_bytes(lane_.stream, out.offsets, offsets.data(), std::ssize(offsets) * size_of<Index>,
                cudaMemcpyHostToDevice);
-    copy_sparse(lane_, lines(), along, across, out);
+    copy_sparse(lane_, lines(), along, across, change, out);
     queue_.finish(0);
     const SparseView<T, Device> view{out.shape.rows, out.shape.cols, out.offsets,
                                      out.indices,    out.values,     axis};
@@ -148,6 +148,20 @@ class CudaScanner final : public DeviceScanner<T> {
   Choice upload(const ChosenLines& chosen, Arrays& arrays) {
     return {upload(chosen.places.data(), std::ssize(chosen.places), arrays),
             upload(chosen.scales.data(), std::ssize(chosen.scales), arrays)};
+  }
+
+  LineTerm<T> upload(const EntryTerm<T>& term, Arrays& arrays) {
+    LineTerm<T> made{lines(), term};
+    for (const Axis axis : both_axes) {
+      DenseView<const T>& factor = made.term.factors[axis];
+      factor.data = upload(factor.data, values_in(factor), arrays);
+    }
+    const Shape shape = source_.block.shape();
+    if (term.row_scales) made.term.row_scales = upload(term.row_scales, shape.rows, arrays);
+    if (term.column_origins)
+      made.term.column_origins = upload(term.column_origins, shape.cols, arrays);
+    if (term.weights) made.weights = lines_of(static_cast<const DeviceSource<T>&>(*term.weights));
+    return made;
   }
 
   template <Plain Value>

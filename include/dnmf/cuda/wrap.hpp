@@ -3,7 +3,7 @@
 
 #include <dnmf/core/cuda_runtime.hpp>
 #include <dnmf/matrix/wrap.hpp>
-#include <dnmf/solve/device_scanner.hpp>
+#include <dnmf/view/device_scanner.hpp>
 
 namespace dnmf {
 namespace detail::gpu {

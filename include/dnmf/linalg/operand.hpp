@@ -113,6 +113,9 @@ class Operand {
     keep_within(budget);
   }
 
+  /// It may form this process's part of a `product` where the block lies, or else return false.
+  std::function<bool(Axis, DenseView<const T> y, DenseView<T> p)> multiply_in_place{};
+
   const AnyMatrix<T>& matrix() const { return a_; }
   const AnyCommunicator& comm() const { return a_.comm(); }
   /// The processes that, with this one, hold each part of `axis` once: sums along it go over them.
@@ -167,16 +170,7 @@ class Operand {
   /// visit(batch, place), on batches that cover the block. A batch is at least one line, unless
   /// arrays are spilled: then it is a tile, no longer or wider than a piece of them.
   void for_each_batch(FunctionRef<void(const Batch<T>&, Block)> visit) const {
-    together(comm(), [&] {
-      BlockReader<T> reader{a_};
-      const auto visit_here = [&](const Batch<T>& batch, Block where) {
-        visit(batch, where.within(block()));
-        spill_.evict();
-      };
-      if (spill_.is_active()) return for_each_tile(reader, visit_here);
-      const Index line = reader.is_sparse() ? 0 : local().along(other(reader.major())) * size_of<T>;
-      reader.for_each_batch(std::max(memory_, line), visit_here);
-    });
+    together(comm(), [&] { read_batches(visit); });
   }
 
   /// visit(batch, place, part of the batch), on threads that each have their own lines of `axis`.
@@ -209,10 +203,13 @@ class Operand {
   Owned<T> product(Axis axis, DenseView<const T> y) const {
     const Owned<T> p = thin(local().along(axis), y.cols);
     Multiplier<T> multiplier{threads_, spare_bytes_};
-    for_each_batch([&](const Batch<T>& batch, Block place) {
-      multiplier.add(p.slice_rows(place.along(axis)),
-                     axis == Axis::rows ? batch : transposed(batch),
-                     y.slice_rows(place.along(other(axis))));
+    together(comm(), [&] {
+      if (multiply_in_place && multiply_in_place(axis, y, p)) return;
+      read_batches([&](const Batch<T>& batch, Block place) {
+        multiplier.add(p.slice_rows(place.along(axis)),
+                       axis == Axis::rows ? batch : transposed(batch),
+                       y.slice_rows(place.along(other(axis))));
+      });
     });
     sum_across(axis, p);
     return p;
@@ -251,6 +248,17 @@ class Operand {
     }
     rows = -max_of(comm(), -rows);
     if (rows != any) spill_ = Spill{rows, budget.scratch};
+  }
+
+  void read_batches(FunctionRef<void(const Batch<T>&, Block)> visit) const {
+    BlockReader<T> reader{a_};
+    const auto visit_here = [&](const Batch<T>& batch, Block where) {
+      visit(batch, where.within(block()));
+      spill_.evict();
+    };
+    if (spill_.is_active()) return for_each_tile(reader, visit_here);
+    const Index line = reader.is_sparse() ? 0 : local().along(other(reader.major())) * size_of<T>;
+    reader.for_each_batch(std::max(memory_, line), visit_here);
   }
 
   void for_each_tile(BlockReader<T>& reader,

@@ -2,8 +2,7 @@
 #pragma once
 
 #include <dnmf/linalg/moments.hpp>
-
-#include <functional>
+#include <dnmf/view/view.hpp>
 
 namespace dnmf {
 
@@ -29,73 +28,15 @@ struct ScaledColumns {
 
 namespace detail::linalg {
 
-inline bool holds(const Storage& storage, const void* pointer) {
-  const std::less<> before;
-  return !before(pointer, storage.data()) &&
-         before(pointer, storage.as<std::byte>(storage.bytes()));
-}
-
-/// `a` with column j times factors[j], in `slot`: in place if it is there already.
-template <Scalar T>
-DenseView<const T> scaled(DenseView<const T> a, const double* factors, BatchSlot<T>& slot) {
-  const DenseView<T> out =
-      holds(slot.storage(), a.data)
-          ? DenseView<T>{const_cast<T*>(a.data), a.rows, a.cols, a.row_stride, a.col_stride}
-          : slot.dense(a.shape(), a.major());
-  for_each_entry(a, [&](Index i, Index j, T value) { out(i, j) = value * factors[j]; });
-  return out;
-}
-
-template <Scalar T>
-SparseView<T> scaled(SparseView<T> a, const double* factors, BatchSlot<T>& slot) {
-  if (a.entries() == 0) return a;
-  const Storage held = slot.storage();  // alive to the end, should the slot let go of it
-  const Index first = a.offsets[0];
-  if (!holds(held, a.values + first)) {
-    if (holds(held, a.offsets) || holds(held, a.indices + first)) slot = {};
-    const auto out = slot.sparse(a.shape(), a.entries(), a.compressed);
-    for (Index line = 0; line <= a.lines(); ++line) out.offsets[line] = a.offsets[line] - first;
-    std::copy_n(a.indices + first, a.entries(), out.indices);
-    std::copy_n(a.values + first, a.entries(), out.values);
-    a = out.view();
-  }
-  T* next = const_cast<T*>(a.values) + a.offsets[0];
-  for_each_entry(a, [&](Index, Index j, T value) { *next++ = value * factors[j]; });
-  return a;
-}
-
-/// Another matrix's batches, with each of this process's columns times its factor.
-template <Scalar T>
-class ScaledSource final : public BatchSource<T> {
- public:
-  ScaledSource(const AnyMatrix<T>& a, std::vector<double> factors)
-      : reader_(a), factors_(std::move(factors)) {}
-
-  Batch<T> read(Block block, BatchSlot<T>& slot) override {
-    const double* factors = factors_.data() + block.within(reader_.block()).cols.begin;
-    return std::visit([&](const auto& view) { return Batch<T>{scaled(view, factors, slot)}; },
-                      reader_.read(block, slot));
-  }
-  bool is_sparse() const override { return reader_.is_sparse(); }
-  Axis major() const override { return reader_.major(); }
-  Index entries(Block block) const override { return reader_.entries(block); }
-  void read_ahead(Block block) override { reader_.read_ahead(block); }
-
- private:
-  BlockReader<T> reader_;
-  std::vector<double> factors_;
-};
-
 /// The reciprocals of the scales of some columns. Throws unless all n scales can be divided by.
-inline std::vector<double> reciprocals(std::span<const double> scales, Index n, Range wanted) {
+inline PerLine<double> reciprocals(std::span<const double> scales, Index n, Range wanted) {
   if (std::ssize(scales) != n) refuse("there are ", scales.size(), " scales for ", n, " columns");
-  std::vector<double> factors;
-  factors.reserve(wanted.size());
+  PerLine<double> factors{wanted.size(), nullptr};
   for (Index j = 0; j < n; ++j) {
     if (!std::isnormal(scales[j]) || scales[j] < 0) {
       refuse("the scale of column ", j, " is ", scales[j], ": it must be positive and finite");
     }
-    if (wanted.contains(j)) factors.push_back(1 / scales[j]);
+    if (wanted.contains(j)) factors[j - wanted.begin] = 1 / scales[j];
   }
   return factors;
 }
@@ -103,18 +44,12 @@ inline std::vector<double> reciprocals(std::span<const double> scales, Index n, 
 template <Scalar T>
 AnyMatrix<T> divide_columns(const AnyMatrix<T>& a, std::span<const double> scales, bool in_place) {
   const MaskedTraps masked;
-  const auto divided = [&]() -> AnyBlock<T> {
-    std::vector<double> factors = reciprocals(scales, a.cols(), a.block().cols);
-    const auto resident = [&]<LocalBlock B>(const B& block) {
-      BatchSlot<T> slot{in_place ? block.storage() : Storage{}};
-      const auto view = scaled(block.view(), factors.data(), slot);
-      return B{view, slot.storage().data() ? slot.storage() : block.storage()};
-    };
-    if (const auto* dense = std::get_if<DenseBlock<T>>(&a.local())) return resident(*dense);
-    if (const auto* sparse = std::get_if<SparseBlock<T>>(&a.local())) return resident(*sparse);
-    return StreamedBlock<T>{std::make_shared<ScaledSource<T>>(a, std::move(factors))};
-  };
-  return {a.comm(), a.layout(), together(a.comm(), divided)};
+  MatrixView<T> view{a, {}};
+  together(a.comm(), [&] {
+    view.add(ScaleLines{Axis::cols, reciprocals(scales, a.cols(), a.block().cols)});
+  });
+  const bool streams = std::holds_alternative<StreamedBlock<T>>(a.local());
+  return streams ? view.streamed() : view.held(in_place);
 }
 
 /// Collective. What each of the n columns is divided by.

@@ -66,7 +66,7 @@ class Learner {
   /// That of the modes.
   Layout checked_layout(Index size) const {
     Job job = job_;
-    job.runs = {{.rank = options_.rank}};
+    job.runs = {RunSpec{.rank = options_.rank}};
     const RuleTraits rule = together(comm_, [&] {
       if (!(options_.forget > 0 && options_.forget <= 1)) {
         refuse(option("forget"), " must be above 0 and at most 1, not ", options_.forget);
@@ -142,7 +142,7 @@ class Learner {
   /// The job from the modes and any coefficients.
   Job from_modes(const GivenFactor& coefficients) const {
     Job job = job_;
-    job.runs = {{.rank = options_.rank}};
+    job.runs = {RunSpec{.rank = options_.rank}};
     job.runs[0].given[kept()] = given_modes();
     job.runs[0].given[adds()] = coefficients;
     return job;
@@ -227,7 +227,7 @@ class Learner {
     job.least_start = slight_lift;
     if (is_started_ && counts.weight == 0) return job;
     if (!has_unused_modes() && !counts.eras.is_new() && count < counts.lines) return job;
-    job.runs = {{.rank = std::min({options_.rank, count, length()})}};
+    job.runs = {RunSpec{.rank = std::min({options_.rank, count, length()})}};
     if (job.rank() < count) return job;
     const auto read_lines = [this](Block block, DenseView<double> to) {
       state_.reservoir.read(block.along(kept()).shifted(-own_rows().begin), upright(kept(), to));

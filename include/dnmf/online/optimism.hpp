@@ -14,8 +14,7 @@ double optimism(const AnyMatrix<T>& a, const Factorization<T>& fit, Axis axis, c
                 double known_entries) {
   const Index k = fit.w.cols(), lines = a.shape().along(axis);
   const Shape bins = Block::oriented(axis, {0, lines}, {0, 1}).shape();
-  const std::vector<double> errors =
-      squared_errors(a, fit, {}, bins, gaps, fit.plan.threads).errors[axis];
+  const std::vector<double> errors = squared_errors(a, fit, {}, bins, gaps).errors[axis];
   const FactorShare share = shares_of(a)[axis];
   const DenseBlock<T> x = tall_factor(fit, axis);
   std::vector<double> units = share.lengths(x);

@@ -1,7 +1,7 @@
 // The groups that a matrix's rows fall into, such as the batches of an experiment.
 #pragma once
 
-#include <dnmf/prepare/picks.hpp>
+#include <dnmf/view/picks.hpp>
 
 #include <string>
 #include <vector>
@@ -49,19 +49,5 @@ struct RowGroups {
     return static_cast<std::int32_t>(names.size() - 1);
   }
 };
-
-/// The part of some picked columns, from a list that has `groups` values side by side for each
-/// column and begins at column `first`.
-inline PerLine<double> picked_by_group(const PerLine<double>& list, Index groups,
-                                       const Picks& picks, Range some, const ViewLimits& limits,
-                                       Index first = 0) {
-  if (groups == 1) return picked(list, picks, some, limits, first);
-  PerLine<double> found{some.size() * groups, limits};
-  const auto take = [&](Index j) {
-    std::copy_n(&list[(picks[j] - first) * groups], groups, &found[(j - some.begin) * groups]);
-  };
-  for_each_evicting<scattered>(some, take, list, found, picks);
-  return found;
-}
 
 }  // namespace dnmf::detail

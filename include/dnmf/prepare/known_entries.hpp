@@ -3,7 +3,7 @@
 
 #include <dnmf/core/threads.hpp>
 #include <dnmf/matrix/block_reader.hpp>
-#include <dnmf/prepare/picks.hpp>
+#include <dnmf/view/picks.hpp>
 
 #include <cmath>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <dnmf/io/options.hpp>
-#include <dnmf/prepare/picks.hpp>
 #include <dnmf/solve/given.hpp>
+#include <dnmf/view/picks.hpp>
 
 #include <charconv>
 #include <numeric>

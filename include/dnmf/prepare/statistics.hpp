@@ -2,7 +2,8 @@
 #pragma once
 
 #include <dnmf/linalg/moments.hpp>
-#include <dnmf/prepare/view.hpp>
+#include <dnmf/prepare/groups.hpp>
+#include <dnmf/view/view.hpp>
 
 #include <functional>
 
@@ -68,14 +69,21 @@ PerLine<double> row_factors(MatrixView<T>& view, const Learning& how, RowSize si
   PerLine<double> factors = together(
       view.comm(), [&] { return PerLine<double>{view.block().rows.size(), view.limits()}; });
   const bool has_whole_rows = BlockReader<T>{view.input()}.major() == Axis::rows &&
-                              !view.layout().is_cut(Axis::cols) &&
+                              !view.layout().is_cut(Axis::cols) && !view.may_be_made_on_device() &&
                               view.shape().cols * size_of<double> <= view.limits().list_bytes();
   if (max_of<Index>(view.comm(), has_whole_rows ? 0 : 1) == 0) {
     view.add(MeasureRows{size, factors});
     return factors;
   }
-  read_columns(view, how, view.block().cols, Axis::rows, factors,
-               [&](Index i, Index, T value) { factors[i] += size.term(value); });
+  if (const auto a = view.on_device()) {
+    together(view.comm(), [&] {
+      const int power = size.norm == RowSize::Norm::sum ? 1 : 2;
+      std::ranges::copy(DeviceSums<T>{*a, view.gpu}(Axis::rows, {.power = power}), factors.data());
+    });
+  } else {
+    read_columns(view, how, view.block().cols, Axis::rows, factors,
+                 [&](Index i, Index, T value) { factors[i] += size.term(value); });
+  }
   const AnyCommunicator parts = parts_along(view, Axis::cols);
   for_each_piece({0, factors.size()}, 64_KiB, [&](Range rows) {
     const std::span<double> totals(&factors[rows.begin], rows.size());
@@ -136,15 +144,12 @@ class ColumnSums {
   /// Collective. `row_factors` make each row sum to a million, if the dispersion is wanted.
   void read(MatrixView<T>& view, const Learning& how, const PerLine<double>& row_factors) {
     const Range rows = view.block().rows;
-    read_columns(view, how, cols_, Axis::cols, row_factors, [&](Index i, Index column, T value) {
-      const Index j = groups_ == 1 ? column : column * groups_ + how.groups.of_row[rows.begin + i];
-      ++counts_[j].stored;
-      if (std::isnan(value)) return;
-      ++counts_[j].known;
-      counts_[j].nonzero += value != 0 ? 1 : 0;
-      if (!plain_.empty()) plain_[j].add(value);
-      if (!shares_.empty()) shares_[j].add(value * row_factors[i]);
-    });
+    if (const auto a = groups_ == 1 ? view.on_device() : std::nullopt) {
+      const Range own = cols_.shifted(-view.block().cols.begin);
+      together(view.comm(), [&] { add_on_device({*a, view.gpu}, own, row_factors); });
+    } else {
+      add_on_host(view, how, row_factors);
+    }
     const std::vector<Index> sizes = how.groups.sizes_among(rows);
     for (Index j = 0; j < std::ssize(counts_) && !how.observed_only; ++j) {
       const Index zeros = sizes[j % groups_] - counts_[j].stored;
@@ -189,6 +194,47 @@ class ColumnSums {
     Index known = 0;
     Index nonzero = 0;
   };
+
+  /// Collective.
+  void add_on_host(MatrixView<T>& view, const Learning& how, const PerLine<double>& row_factors) {
+    const Range rows = view.block().rows;
+    read_columns(view, how, cols_, Axis::cols, row_factors, [&](Index i, Index column, T value) {
+      const Index j = groups_ == 1 ? column : column * groups_ + how.groups.of_row[rows.begin + i];
+      ++counts_[j].stored;
+      if (std::isnan(value)) return;
+      ++counts_[j].known;
+      counts_[j].nonzero += value != 0 ? 1 : 0;
+      if (!plain_.empty()) plain_[j].add(value);
+      if (!shares_.empty()) shares_[j].add(value * row_factors[i]);
+    });
+  }
+
+  /// `own` is the strip within the block. Each column's origin is its mean.
+  void add_on_device(const DeviceSums<T>& sums, Range own, const PerLine<double>& row_factors) {
+    using Kind = typename EntryTerm<T>::Kind;
+    const auto all = sums(Axis::cols, {.kind = Kind::stored}),
+               known = sums(Axis::cols, {.power = 0}),
+               filled = sums(Axis::cols, {.kind = Kind::nonzero});
+    for (Index j = own.begin; j < own.end; ++j) {
+      counts_[j - own.begin] = {std::llround(all[j]), std::llround(known[j]),
+                                std::llround(filled[j])};
+    }
+    const auto fill = [&](std::vector<linalg::LineSums>& lines, const double* scales) {
+      if (lines.empty()) return;
+      std::vector<double> means = sums(Axis::cols, {.row_scales = scales});
+      for (std::size_t j = 0; j < means.size(); ++j) means[j] /= std::max(known[j], 1.0);
+      const auto deviations = [&](int to) {
+        return sums(Axis::cols,
+                    {.power = to, .row_scales = scales, .column_origins = means.data()});
+      };
+      const auto first = deviations(1), second = deviations(2);
+      for (Index j = own.begin; j < own.end; ++j) {
+        lines[j - own.begin] = {known[j], means[j], first[j], second[j]};
+      }
+    };
+    fill(plain_, nullptr);
+    fill(shares_, row_factors.data());
+  }
 
   double deviation(Index n, const Learning& how) const {
     const double spread = how.single ? plain_[n].spread<float>() : plain_[n].spread<T>();

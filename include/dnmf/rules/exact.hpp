@@ -37,7 +37,7 @@ struct PivotRow {
 };
 
 /// The same for Newton's steps, once the first few have brought most rows to rest. It needs each
-/// row as it was before the step, which a Stop by rows keeps in the state.
+/// row as it was before the step, which a Stop by rows keeps at the end of the state.
 struct ExactNewton : Newton {
   Index first_exact = 0;  ///< the iteration
 
@@ -48,9 +48,10 @@ struct ExactNewton : Newton {
     if (context.iteration < first_exact) return;
     using Solve = Pivoting<View, ConstView, true>;
     const double least = Loss{product, beta}.is_frobenius() ? 0 : least_share;
+    const View before = step.state.slice_cols({step.state.cols - x.cols, step.state.cols});
     step.for_each_row(
         x.rows, Solve::scratch_size(x.cols),
-        PivotRow<View, ConstView>{{x, p, s, context.penalty, context.fixed}, step.state, least});
+        PivotRow<View, ConstView>{{x, p, s, context.penalty, context.fixed}, before, least});
   }
 
   std::string name() const { return "exact " + Newton::name(); }

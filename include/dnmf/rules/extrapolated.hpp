@@ -50,6 +50,7 @@ struct Extrapolated : Rule {
   static_assert(detail::HasNoState<Rule>,
                 "Extrapolated needs the state for itself, and this rule has one");
   static constexpr int check_every = 1;
+  static constexpr bool drifts = Rule::product == Product::ratio || Rule::product == Product::beta;
   using SimplexUpdate = std::conditional_t<detail::KeepsSimplex<Rule>, Extrapolated, void>;
 
   int head_start =

@@ -6,7 +6,7 @@
 namespace dnmf::detail {
 
 /// Raises each entry of a row that should grow to a least value, which is in proportion to its
-/// slope and to the row's size.
+/// slope and to the row's size. Nor is that beyond where the terms' curvature would stop it.
 template <Factor View, ConstFactor ConstView>
 struct Lift {
   static constexpr bool is_vectorized = true;
@@ -18,6 +18,7 @@ struct Lift {
   Index fixed;
   T l1;
   T share;
+  T softness;  ///< 1 over that curvature
 
   [[gnu::always_inline]] DNMF_HOST_DEVICE void operator()(Index i) const {
     T* const row = x.row(i);
@@ -26,11 +27,12 @@ struct Lift {
     T size = 0;
     DNMF_VECTORIZE(reduction(+ : size))
     for (Index j = 0; j < k; ++j) size += row[j] * down[j];
-    const T most = share * size / static_cast<T>(k), penalty = l1 + tiny;
+    const T most = share * size / static_cast<T>(k), penalty = l1 + tiny, soft = softness;
     DNMF_VECTORIZE()
     for (Index j = fixed; j < k; ++j) {
       const T inverse = 1 / (down[j] + penalty), growth = up[j] * inverse - 1;
-      const T least = most * inverse * (growth < 1 ? growth : 1);
+      const T wanted = most * inverse * (growth < 1 ? growth : 1), reach = (up[j] - down[j]) * soft;
+      const T least = wanted < reach ? wanted : reach;
       row[j] = row[j] < least ? least : row[j];
     }
   }
@@ -50,9 +52,10 @@ struct Lifted : Rule {
     ConstView below = p.slice_cols({p.cols - x.cols, p.cols});
     if (Rule::product == Product::ratio) below = {s.data, x.rows, x.cols, 0};
     const StepContext& context = step.context;
-    step.for_each_row(
-        x.rows, Lift<View, ConstView>{x, p, below, context.fixed,
-                                      static_cast<T>(context.penalty.l1), static_cast<T>(share)});
+    const double softness = std::min<double>(1 / context.curvature, std::numeric_limits<T>::max());
+    step.for_each_row(x.rows, Lift<View, ConstView>{
+                                  x, p, below, context.fixed, static_cast<T>(context.penalty.l1),
+                                  static_cast<T>(share), static_cast<T>(softness)});
   }
 
   std::string name() const { return "lifted " + Rule::name(); }

@@ -67,6 +67,7 @@ struct RuleTraits {
   bool is_ratio_update = false;  ///< whether `update` is just step.scale_by_ratio
   bool keeps_simplex = false;    ///< whether `update` honours context.simplex
   std::string name{};
+  bool drifts = false;  ///< whether the factors' scales may run apart; see balance.hpp
 
   Loss loss() const { return {product, beta}; }
 };
@@ -85,6 +86,7 @@ RuleTraits traits_of(const R& rule, Index rank) {
   if constexpr (requires { rule.state_columns(rank); })
     traits.state_columns = rule.state_columns(rank);
   if constexpr (requires { rule.check_every; }) traits.check_every = rule.check_every;
+  if constexpr (requires { R::drifts; }) traits.drifts = R::drifts;
   if constexpr (requires { rule.name(); }) traits.name = rule.name();
   if constexpr (requires { typename R::RatioUpdate; }) {
     traits.is_ratio_update = std::same_as<typename R::RatioUpdate, R>;  // not of an heir

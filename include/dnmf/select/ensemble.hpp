@@ -61,6 +61,7 @@ class Ensemble {
     for (const char* stage : {"sampling", "runs", "clustering", "holdout", "finishing"}) {
       expense.seconds[stage] = 0;
     }
+    settings.resources = solver.resources;
     check();
     take_sketch();
     SelectOptions& search = settings.search;
@@ -119,7 +120,8 @@ class Ensemble {
         .threads = plan.threads,
         .memory = std::clamp<Index>(plan.host_bytes / 4, 4_KiB, 8_MiB),
         .budget = plan.host_bytes + plan.spare_bytes / 2,
-        .scratch = plan.scratch};
+        .scratch = plan.scratch,
+        .gpu = {solver_.resources.scanners, plan.spare_device_bytes}};
     return floor_of(singular_values(a, how), totals.squares, settings.search.noise);
   }
 
@@ -213,7 +215,7 @@ class Ensemble {
     if (stride == 1 || !may_sketch(search, settings.keeps_h) || records.has_whole_runs()) return;
     const StageTimer timer{expense.seconds, "sampling"};
     Job job = settings.job;
-    job.runs = {{.rank = search.max_rank, .given = {search.fixed_w, search.fixed_h}}};
+    job.runs = {RunSpec{.rank = search.max_rank, .given = {search.fixed_w, search.fixed_h}}};
     sketch_ = Sketcher<T>{matrix_, solver_, job}.take(stride, records);
     expense.sampled_lines = sketch_->a.shape().along(Strategy::long_axis(matrix_.a.shape()));
     totals = surveyed(*sketch_, objective, solver_.resources);

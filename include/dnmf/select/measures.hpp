@@ -55,7 +55,7 @@ inline void add_to(std::vector<double>& sums, const std::vector<double>& more) {
 
 struct SquaredErrors {
   LineBins errors;   ///< Σ (a − w·h)²
-  LineBins squares;  ///< Σ a²
+  LineBins squares;  ///< Σ a², where there is no hold-out
 };
 
 /// What says how much each entry of a matrix counts, beside its being NaN.
@@ -65,10 +65,42 @@ struct Gaps {
   std::optional<AnyMatrix<T>> weights{};
 };
 
+/// Not collective. Adds the stored entries' part of `squared_errors`, or returns false unless the
+/// block is on a GPU that has room.
+template <Scalar T>
+bool add_errors_on_device(const AnyMatrix<T>& a, const Factorization<T>& fit, Holdout holdout,
+                          const Gaps<T>& gaps, const Resources& resources, SquaredErrors& to) {
+  const auto scanner = scanner_of(a, resources, fit.plan);
+  const ByAxis<DenseBlock<T>> tall{tall_factor(fit, Axis::rows), tall_factor(fit, Axis::cols)};
+  EntryTerm<T> squares{.power = 2};
+  if (!scanner || !weigh(squares, a, gaps.weights, gaps.observed_only)) return false;
+  const EntryTerm<T> errors{.kind = EntryTerm<T>::Kind::squared_error,
+                            .factors = {tall.rows.view(), tall.cols.view()},
+                            .holdout = holdout,
+                            .less_zeros = !gaps.observed_only && !gaps.weights,
+                            .weights = squares.weights};
+  SquaredErrors sums = to;
+  const auto add = [&](const EntryTerm<T>& term, Axis axis, std::vector<double>& bins) {
+    const Range lines = a.block().along(axis);
+    std::vector<double> each(lines.size());
+    if (!scanner->sum_lines(axis, term, fit.plan.spare_device_bytes, each.data())) return false;
+    for (Index i = lines.begin; i < lines.end; ++i) bins[i % bins.size()] += each[i - lines.begin];
+    return true;
+  };
+  for (const Axis axis : both_axes) {
+    if (!add(errors, axis, sums.errors[axis])) return false;
+    if (!holdout.active() && !add(squares, axis, sums.squares[axis])) return false;
+  }
+  to = std::move(sums);
+  return true;
+}
+
 /// Collective. Sums over the known entries that a hold-out hides, or all if it is not active.
 template <Scalar T>
 SquaredErrors squared_errors(const AnyMatrix<T>& a, const Factorization<T>& fit, Holdout holdout,
-                             Shape bins, const Gaps<T>& gaps = {}, int threads = 1) {
+                             Shape bins, const Gaps<T>& gaps = {},
+                             const Resources& resources = {}) {
+  int threads = fit.plan.threads;
   const Index k = fit.w.cols();
   const Block mine = a.block();
   const ByAxis<DenseBlock<T>> tall{tall_factor(fit, Axis::rows), tall_factor(fit, Axis::cols)};
@@ -127,7 +159,7 @@ SquaredErrors squared_errors(const AnyMatrix<T>& a, const Factorization<T>& fit,
       for (const auto& [axis, index] : {std::pair{Axis::rows, i}, std::pair{Axis::cols, j}}) {
         const Index bin = index % bins.along(axis);
         sums.errors[axis][bin] += stores_all ? error : error - estimate * estimate;
-        sums.squares[axis][bin] += known ? weight * value * value : 0;
+        sums.squares[axis][bin] += known && !holdout.active() ? weight * value * value : 0;
       }
     }
     if (line.number % 1024 == 0) tall.rows.storage().evict(), tall.cols.storage().evict();
@@ -141,6 +173,7 @@ SquaredErrors squared_errors(const AnyMatrix<T>& a, const Factorization<T>& fit,
     for (const Axis axis : both_axes) {
       if (!stores_all) add_errors_of_zeros(axis);
     }
+    if (add_errors_on_device(a, fit, holdout, gaps, resources, parts[0])) return;
     for_each_line<T>(a, {threads}, add_stored);
   });
   SquaredErrors& sums = parts[0];
@@ -159,8 +192,8 @@ SquaredErrors squared_errors(const AnyMatrix<T>& a, const Factorization<T>& fit,
 /// Collective. ‖a_j − W·h_j‖ / ‖a_j‖ for each column j, over the known entries; 0 for an empty one.
 template <Scalar T>
 std::vector<double> column_errors(const AnyMatrix<T>& a, const Factorization<T>& fit,
-                                  const Gaps<T>& gaps) {
-  const SquaredErrors sums = squared_errors(a, fit, {}, {1, a.cols()}, gaps, fit.plan.threads);
+                                  const Gaps<T>& gaps, const Resources& resources = {}) {
+  const SquaredErrors sums = squared_errors(a, fit, {}, {1, a.cols()}, gaps, resources);
   std::vector<double> errors(a.cols());
   for (Index j = 0; j < a.cols(); ++j) {
     errors[j] = std::sqrt(sums.errors.cols[j] * reciprocal(sums.squares.cols[j]));

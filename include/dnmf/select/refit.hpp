@@ -73,7 +73,7 @@ struct Refitter {
   Job from(const ByAxis<GivenFactor>& given) const {
     Job asked = job;
     const Index rank = std::max(given.rows.shape().cols, given.cols.shape().rows);
-    asked.runs = {{.rank = rank, .given = given}};
+    asked.runs = {RunSpec{.rank = rank, .given = given}};
     asked.least_start = slight_lift;
     asked.stop.tolerance = Stop{}.tolerance;
     return asked;

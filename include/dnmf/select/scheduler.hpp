@@ -204,7 +204,7 @@ class Scheduler {
     runs_to_keep_ = -max_of(comm_, all ? -all->spare_bytes / 4 / each : 0);
     if (!all) {
       all = together(comm_, [&] { return plan_for(work, 1); });  // for its scratch folder
-    } else if (!work.streamed && in_memory(*all)) {
+    } else if ((!work.streamed || work.on_device) && in_memory(*all)) {
       all.reset();
     }
     if (all) together(comm_, [&] { check_room_for_runs(work, *all); });

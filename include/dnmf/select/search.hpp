@@ -24,10 +24,10 @@ class Search {
     Selection<T> found;
     try {
       const Verdict verdict = decide();
-      found = {.rank = verdict.rank,
-               .reasons = verdict.reasons,
-               .candidates = verdict.candidates,
-               .unique = verdict.unique};
+      found = Selection<T>{.rank = verdict.rank,
+                           .reasons = verdict.reasons,
+                           .candidates = verdict.candidates,
+                           .unique = verdict.unique};
       if (is_cut_) {
         found.reasons += text(" The range was cut at ", options_.max_rank,
                               ", since no more rows or columns have an entry above zero.");
@@ -290,9 +290,9 @@ class Search {
     finding.loss = best.loss;
     finding.pilot_loss = pilot_losses_.at(runs.rank);
     if (!ensemble_.settings.can_hold_out) {
-      finding.column_errors =
-          column_errors(scheduler_.matrix().a, ensemble_.refit_for_runs(open, finding.factors.rows),
-                        ensemble_.settings.gaps_of(scheduler_.matrix()));
+      finding.column_errors = column_errors(
+          scheduler_.matrix().a, ensemble_.refit_for_runs(open, finding.factors.rows),
+          ensemble_.settings.gaps_of(scheduler_.matrix()), ensemble_.settings.resources);
     }
     return finding;
   }

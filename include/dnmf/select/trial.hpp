@@ -79,12 +79,20 @@ struct RunSettings {
   Index most_runs = search.runs;  ///< of a rank that is a close call
   /// For each rank, where its runs with a hold-out begin. Those of other ranks begin at random.
   std::map<Index, ByAxis<GivenFactor>> starts{};
+  Resources resources{};  ///< of the backend
 
   RunSettings(SelectOptions options, double beta, bool with_h)
       : search(std::move(options)), job(job_without_runs(search, beta)), keeps_h(with_h) {
     job.objective.fixed = {search.fixed_w.shape().cols, search.fixed_h.shape().rows};
     job.first_round = 30;
     job.effort = Effort::one_of_many;
+  }
+
+  /// The usual noise averages out over the many lines of a sketch, so there the runs differ by
+  /// their starts alone, and can share their products.
+  bool perturbs() const {
+    if (search.perturbation == Perturbation::poisson) return true;
+    return search.noise > (job.effort == Effort::on_sketch ? SelectOptions{}.noise : 0);
   }
 
   Gaps<T> gaps_of(const PreparedMatrix<T>& matrix) const {
@@ -114,7 +122,7 @@ struct RunSettings {
     std::vector<Trial<T>> trials;
     trials.reserve(ids.size());
     for (const RunId id : ids) trials.push_back(describe(matrix, id, fits[trials.size()]));
-    if (ids[0].holds_out || search.criterion == Criterion::published) return trials;
+    if (ids[0].holds_out || search.criterion == Criterion::published || !perturbs()) return trials;
 
     // Each run fitted another copy, so they are compared on A itself.
     asked = job;
@@ -141,7 +149,7 @@ struct RunSettings {
       if (id.holds_out) {
         spec.holdout_fold = static_cast<int>(id.run);
         if (starts.contains(id.rank)) spec.given = starts.at(id.rank);
-      } else {
+      } else if (perturbs()) {
         spec.noise = {counts ? Noise::Kind::poisson : Noise::Kind::uniform, search.noise,
                       Random{search.seed, Purpose::noise, id.run}};
       }
@@ -162,8 +170,7 @@ struct RunSettings {
       constexpr Index most_bins = 256;
       const Shape bins{std::min(a.rows(), most_bins), std::min(a.cols(), most_bins)};
       trial.holdout_errors =
-          squared_errors(a, fit, {seed_of_folds, id.run}, bins, gaps_of(matrix), fit.plan.threads)
-              .errors;
+          squared_errors(a, fit, {seed_of_folds, id.run}, bins, gaps_of(matrix), resources).errors;
       return trial;
     }
     trial.factors.rows = tall_factor(fit, Axis::rows);

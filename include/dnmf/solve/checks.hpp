@@ -58,6 +58,20 @@ inline void check_terms(const Objective& objective, const RuleTraits& rule) {
   if (objective.beta != 2) refuse(volume, " needs the Frobenius loss");
 }
 
+inline void check_scikit_learn_test(const Job& job, const RuleTraits& rule) {
+  const std::string test = option("stop", "scikit-learn");
+  if (rule.name != "mu" && rule.name != "hals 1") {
+    refuse(test, " needs ", option("solver", "hals"), " or mu");
+  }
+  const Objective& objective = job.objective;
+  if (objective.has_bounds() || objective.simplex() || job.runs.size() > 1) {
+    refuse(test, " can't go with ", option("restarts"), ", or with terms other than L1 and L2");
+  }
+  if (job.checkpoints.resume || job.checkpoints.every_seconds > 0) {
+    refuse(test, " can't go with checkpoints, which don't hold what it began with");
+  }
+}
+
 /// All that can be checked without the matrix, or the runs.
 inline void check_job(const Job& job, const RuleTraits& rule) {
   const Objective& objective = job.objective;
@@ -78,6 +92,7 @@ inline void check_job(const Job& job, const RuleTraits& rule) {
     refuse("Newton steps are for the Frobenius and KL losses, not for a beta of ", rule.beta);
   }
   check_terms(objective, rule);
+  if (job.stop.test == StopTest::scikit_learn) check_scikit_learn_test(job, rule);
   if (job.normalize && objective.fixed_components() > 0) {
     refuse("fixed components can't be normalised: that would change them");
   }
@@ -145,7 +160,7 @@ inline void check_agreement(const AnyCommunicator& comm, const Job& job, const R
       {"ranks", ranks},
       {"rules", mix({rule.beta, 1.0 * Index(rule.product)}, std::hash<std::string>{}(rule.name))},
       {"numbers of iterations", job.stop.iterations},
-      {"tolerances", mix({job.stop.tolerance})},
+      {"tolerances", mix({job.stop.tolerance, 1.0 * Index(job.stop.test)})},
       {"seeds", job.seed},
       {"starts", starts},
       {"numbers of fixed components",

@@ -55,7 +55,18 @@ Operand<T> operand_for(const AnyMatrix<T>& matrix, const DataStart& how, Index r
   if (how.rank < 1) refuse("the rank must be at least 1, not ", how.rank);
   const Index batch = how.memory > 0 ? how.memory : default_batch_bytes;
   const Index fitting = how.budget > 0 ? std::min(batch, std::max(how.budget / 6, 64_KiB)) : batch;
-  return {matrix, how.threads, fitting, {how.budget, row_bytes, column_bytes, how.scratch}};
+  Operand<T> a{matrix, how.threads, fitting, {how.budget, row_bytes, column_bytes, how.scratch}};
+  if (how.gpu.scanners == nullptr || !device_source(matrix) || a.spill().is_active()) return a;
+  a.multiply_in_place = [matrix, how](Axis axis, DenseView<const T> y, DenseView<T> p) {
+    EntryTerm<T> term{.kind = EntryTerm<T>::Kind::product};
+    term.factors[other(axis)] = y;
+    const Owned<double> sums{p.cols, p.rows};
+    const auto scanner = how.gpu.scanners->of<T>(*BlockReader<T>{matrix}.streamed());
+    if (!scanner->sum_lines(axis, term, how.gpu.bytes, sums.data)) return false;
+    copy(sums.transposed(), p);
+    return true;
+  };
+  return a;
 }
 
 }  // namespace linalg

@@ -49,8 +49,9 @@ class Half {
         traits_(traits_for(problem, rule, run.spec.rank)),
         loss_(problem.loss),
         axis_(axis),
-        still_(std::sqrt(problem.job.stop.tolerance) / 10),
-        keeps_rows_(problem.job.stop.by_rows),
+        still_(problem.job.stop.by_rows ? std::sqrt(problem.job.stop.tolerance) / 10 : 0),
+        least_(least_entry(problem, axis)),
+        keeps_rows_(problem.job.stop.keeps_rows(problem.rule)),
         first_row_(problem.a.block().along(axis).begin),
         counts_(problem.counts(axis) ||
                 (axis != problem.plan.axis && shares_out_y(problem.work, problem.plan))),
@@ -99,6 +100,9 @@ class Half {
     const T* const slope = bound.row(bound.cols);
     common_slope_ =
         loss_.is_linear() ? std::max(*std::max_element(slope, slope + bound.cols), T{0}) : 0;
+    context_.curvature = 0;
+    for (Index j = 0; j < bound.cols; ++j)
+      context_.curvature = std::max<double>(context_.curvature, bound(j, j));
     has_rest_ = std::any_of(bound.data, slope, [](T curvature) { return curvature < 0; });
   }
   /// Likewise, for a factor with a graph: see Bounds::strengths.
@@ -180,7 +184,7 @@ class Half {
     };
     // A row's problem stays the same unless it has momentum or a bound. Only the host can look.
     const FunctionRef<bool(Range)> skips = at_rest;
-    const bool may_skip = std::same_as<typename E::Space, Host> && keeps_rows_ && still_ > 0 &&
+    const bool may_skip = std::same_as<typename E::Space, Host> && still_ > 0 &&
                           traits_.state_columns == 0 && !is_bounded_ && now.iteration > 1;
     return use({apply, plain ? &s : nullptr, context_.penalty, may_skip ? &skips : nullptr});
   }
@@ -190,6 +194,11 @@ class Half {
     RuleTraits traits = rule.traits(rank);
     traits.summary_rows = std::max(traits.summary_rows, problem.loss.summary_rows(rank));
     return traits;
+  }
+
+  static double least_entry(const Problem<T>& problem, Axis axis) {
+    if (problem.job.stop.test != StopTest::scikit_learn || problem.loss.beta >= 1) return 0;
+    return std::numeric_limits<double>::epsilon() * problem.factor_scale(axis);
   }
 
   View own() const { return summaries_.view().slice_rows({0, summary_rows()}); }
@@ -256,6 +265,7 @@ class Half {
     if (keeps_rows_) step.for_each_row(p.rows, CopyRow<View>{x.factor, before});
     const auto update = [&] {
       rule_.update(step, x.factor, p, s);
+      if (least_ > 0) step.for_each_row(p.rows, ClearBelow<View>{x.factor, context_.fixed, least_});
       if (!context_.simplex) return;
       const Index* const order = is_grouped() ? order_.data() : nullptr;
       step.for_each_row(p.rows, ClearUnmarked<View>{x.factor, filled_lines_.data(), piece.begin,
@@ -263,8 +273,13 @@ class Half {
     };
     adds_change(now) ? add_change<ConstView>(step, terms_, x.factor, p, s, update) : update();
     add_terms(Side::w);
-    if (now.watched && counts_ && run_.watch == Watch::moving_rows) {
+    if (!now.watched || !counts_) return;
+    if (run_.watch == Watch::moving_rows) {
       step.add_up(terms_, p.rows, HasMoved<ConstView>{x.factor, before, still_});
+    } else if (run_.watch == Watch::gradient) {
+      step.add_up(
+          terms_, p.rows,
+          SweptGradient<ConstView>{x.factor, before, p, s, context_.penalty, context_.fixed});
     }
   }
 
@@ -307,6 +322,7 @@ class Half {
   Loss loss_;
   Axis axis_;
   double still_;     ///< a row that moves by less than this share has converged
+  double least_;     ///< smaller entries become 0; see StopTest
   bool keeps_rows_;  ///< as they were before each step, at the end of the state
   Index first_row_;
   bool counts_;  ///< whether the rows that it updates count in sums over the processes

@@ -2,13 +2,13 @@
 #pragma once
 
 #include <dnmf/solve/fitting.hpp>
-#include <dnmf/solve/line_values.hpp>
+#include <dnmf/view/line_values.hpp>
 
 #include <map>
 
 namespace dnmf::detail {
 
-/// What a sparse matrix's stored entries are like. It is the same on every process.
+/// What the known entries of a matrix with gaps are like. It is the same on every process.
 struct StoredEntries {
   double count = 0;
   double mean = 0;
@@ -20,9 +20,12 @@ struct StoredEntries {
   /// Whether a fit with no penalty would predict much worse than one with the best. Fitting noise
   /// adds about (unknowns / entries) to the mean square error, and far more in a poor line.
   bool are_few(Index rank) const {
-    constexpr double entries_for_each_unknown = 25, poor_share = 0.01;
-    return count < entries_for_each_unknown * rank * (lines.rows + lines.cols) ||
-           poor_lines.rows > poor_share * lines.rows || poor_lines.cols > poor_share * lines.cols;
+    constexpr double entries_for_each_unknown = 25;
+    return count < entries_for_each_unknown * rank * (lines.rows + lines.cols) || has_poor_lines();
+  }
+  bool has_poor_lines() const {
+    constexpr double share = 0.01;
+    return poor_lines.rows > share * lines.rows || poor_lines.cols > share * lines.cols;
   }
 
   /// A tenth of fewer entries than this tells little of a penalty.
@@ -96,8 +99,8 @@ class PenaltySearch {
     // A fold that the caller holds out must not choose the penalty that it is to judge.
     std::optional<int>& fold = job_.runs[0].holdout_fold;
     fold = (fold.value_or(-1) + 1) % Holdout::groups;
-    job_.stop = {.iterations = std::min(trial_iterations, job.stop.iterations),
-                 .tolerance = trial_tolerance};
+    job_.stop = Stop{.iterations = std::min(trial_iterations, job.stop.iterations),
+                     .tolerance = trial_tolerance};
     job_.normalize = job_.trace = false;
     job_.checkpoints = {};
     if (!job.progress) return;

@@ -3,6 +3,7 @@
 
 #include <dnmf/objective/l1.hpp>
 #include <dnmf/objective/l2.hpp>
+#include <dnmf/rules/rule.hpp>
 #include <dnmf/solve/run.hpp>
 
 namespace dnmf::detail {
@@ -19,6 +20,14 @@ struct Stop {
   /// so that a large row can't end the fit for a small one.
   bool by_rows = false;
   bool is_exact = false;  ///< whether the rule gets to the minimum in one step
+  StopTest test = StopTest::loss;
+
+  /// Whether a run under this rule is judged by its projected gradient.
+  bool by_gradient(const RuleTraits& rule) const {
+    return test == StopTest::scikit_learn && tolerance > 0 && rule.name != "mu";
+  }
+  /// Whether each row is kept as it was before a step.
+  bool keeps_rows(const RuleTraits& rule) const { return by_rows || by_gradient(rule); }
 };
 
 /// Where a job stands in the automatic solver's schedule. A checkpoint keeps it.
@@ -104,6 +113,7 @@ inline Job job_of(const Options& options, double beta) {
                                   first || options.fixed_h > 0 ? options.start_h : GivenFactor{}},
                         .holdout_fold = options.holdout_fold});
   }
+  job.stop.test = options.stop_test;
   job.normalize = options.normalize;
   job.trace = options.trace;
   job.progress = options.progress;

@@ -14,13 +14,22 @@ class Judge {
 
   /// The watched loss is a by-product of updating both factors.
   bool can_watch_loss() const {
-    return !problem_.is_frozen(Axis::rows) && !problem_.is_frozen(Axis::cols);
+    return !problem_.is_frozen(Axis::rows) && !problem_.is_frozen(Axis::cols) && !by_gradient_;
   }
   bool counts_moving_rows() const { return stop_.by_rows; }
+  /// Whether every iteration watches how the rows move, and not the loss.
+  bool watches_rows() const { return counts_moving_rows() || by_gradient_; }
+  /// Whether an iteration gets a point of the history. A test of the gradient needs none.
+  bool records(Index iteration) const {
+    const bool is_wanted = !by_gradient_ || stop_.criterion;
+    return iteration == stop_.iterations ||
+           (iteration % problem_.rule.check_every == 0 && is_wanted);
+  }
 
   /// In the run's next iteration.
   Watch what_to_watch(const RunState<T>& run) const {
     if (counts_moving_rows()) return Watch::moving_rows;
+    if (by_gradient_) return Watch::gradient;
     if (!may_follow_changes()) return Watch::loss;
     const auto& history = run.history;
     const auto was_noisy = [&](std::size_t back) {
@@ -65,6 +74,7 @@ class Judge {
       return true;
     if (run.history.empty() || run.history.back().iteration != run.iterations) return false;
     if (stop_.criterion && stop_.criterion(run.history)) return true;
+    if (stop_.test != StopTest::loss) return false;
     const bool judges = run.iterations % judge_every == 0;
     const Convergence test{run.history, stop_.tolerance, watched.loss_of_nothing};
     // Rounding may keep a row moving for ever, but then the loss stops falling.
@@ -132,6 +142,7 @@ class Judge {
 
   const Problem<T>& problem_;
   const Stop& stop_;
+  const bool by_gradient_ = stop_.by_gradient(problem_.rule);
 };
 
 }  // namespace dnmf::detail

@@ -4,7 +4,7 @@
 #include <dnmf/core/compact_rows.hpp>
 #include <dnmf/cpu/workers.hpp>
 #include <dnmf/objective/graph.hpp>
-#include <dnmf/solve/survey.hpp>
+#include <dnmf/view/survey.hpp>
 
 #include <map>
 

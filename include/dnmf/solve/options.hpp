@@ -51,6 +51,15 @@ using Weights = std::variant<std::monostate, AnyMatrix<float>, AnyMatrix<double>
 /// Whether a run with this history of losses has converged. It must answer alike on every process.
 using StopCriterion = std::function<bool(std::span<const LossPoint>)>;
 
+/// What the tolerance is a share of.
+enum class StopTest {
+  loss,  ///< the loss, by less than which share an iteration has lately lowered it
+  /// As scikit-learn's NMF has it. Under `Hals{}` that is the first iteration's projected gradient.
+  /// Under a multiplicative rule it is the error of the start, by less than which share ten
+  /// iterations lower the error; and below β = 1, entries under 2⁻⁵² then become 0.
+  scikit_learn
+};
+
 /// Every process must give the same options.
 struct Options {
   Index rank = 0;
@@ -81,6 +90,7 @@ struct Options {
   Terms terms_w{};    ///< beside `penalty_w`
   Terms terms_h{};
   StopCriterion stop{};  ///< asked at each check, beside the tolerance
+  StopTest stop_test = StopTest::loss;
 };
 
 enum class StopReason { converged, iterations, stopped };

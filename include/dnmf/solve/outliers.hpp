@@ -94,7 +94,7 @@ AnyMatrix<T> without_spikes(const AnyMatrix<T>& a) {
     });
   });
   const double most = SizeHistogram::quantile(a.comm(), ratios, kept_share);
-  return changed(a, threads, [expected, most](const Line<T>& line, T* to) {
+  return edited<T>(a, {}, [expected, most](const Line<T>& line, T* to) {
     for (Index e = 0; e < line.size; ++e) {
       const T value = line.values[e];
       const bool may_be_cut = value > 0 && std::isfinite(value);

@@ -3,7 +3,7 @@
 
 #include <dnmf/batch/batcher.hpp>
 #include <dnmf/solve/options.hpp>
-#include <dnmf/solve/survey.hpp>
+#include <dnmf/view/survey.hpp>
 
 #include <any>
 #include <mutex>

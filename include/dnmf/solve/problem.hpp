@@ -129,11 +129,11 @@ std::shared_ptr<CountedSource<T>> count_reads(AnyMatrix<T>& a) {
   return counted;
 }
 
-/// After the rule's own state, a graph keeps each row's pull, and then a Stop by rows keeps the row
+/// After the rule's own state, a graph keeps each row's pull, and then a Stop may keep the row
 /// as it was before the step.
 inline RuleTraits with_state_for(const Job& job, RuleTraits rule, Index rank) {
   if (job.objective.has_graph()) rule.state_columns += rank;
-  if (job.stop.by_rows) rule.state_columns += rank;
+  if (job.stop.keeps_rows(rule)) rule.state_columns += rank;
   return rule;
 }
 

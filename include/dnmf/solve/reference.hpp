@@ -63,7 +63,7 @@ Factorization<T> reference_fit(const PreparedMatrix<T>& matrix, const Job& job, 
   const RunSpec run{.rank = rank, .start = job.reference_start};
   if (job.objective.known.is_plain()) return begun(matrix, {}, run, 1);
 
-  plain.runs = {{.rank = rank}};
+  plain.runs = {RunSpec{.rank = rank}};
   plain.stop = rough;
   const AnyMatrix<T>& a = matrix.a;
   const auto estimate =
@@ -84,7 +84,7 @@ Job with_references(const PreparedMatrix<T>& matrix, Job job, const OpenJob<T>& 
   std::optional<Factorization<T>> fit;
   for (RunSpec& run : job.runs) {
     if (!fit || fit->w.cols() != run.rank) fit = reference_fit(matrix, job, run.rank, solved, open);
-    run.reference = {.loss = fit->loss};
+    run.reference = Reference{.loss = fit->loss};
     const ByAxis<std::vector<double>> totals{component_totals(*fit, Axis::rows),
                                              component_totals(*fit, Axis::cols)};
     for (const Axis axis : both_axes) {

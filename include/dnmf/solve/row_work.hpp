@@ -26,9 +26,10 @@ template <Factor View>
 struct CopyRow {
   View from;
   View to;
+  bool adds = false;
 
   DNMF_HOST_DEVICE void operator()(Index i) const {
-    for (Index j = 0; j < from.cols; ++j) to(i, j) = from(i, j);
+    for (Index j = 0; j < from.cols; ++j) to(i, j) = adds ? to(i, j) + from(i, j) : from(i, j);
   }
 };
 
@@ -127,6 +128,46 @@ struct HasMoved {
       moved += std::fabs(x(i, j) - before(i, j));
     }
     return moved <= share * size ? 0 : 1;
+  }
+};
+
+/// The sum of the sizes of the projected gradients that one sweep of coordinate descent met in row
+/// i. A step is its gradient over its curvature, unless 0 cut it short.
+template <ConstFactor View>
+struct SweptGradient {
+  View x;
+  View before;
+  View p;
+  View s;
+  Penalty penalty;
+  Index fixed;
+
+  DNMF_HOST_DEVICE double operator()(Index i) const {
+    double sum = 0;
+    for (Index j = fixed; j < x.cols; ++j) {
+      const double old = before(i, j), now = x(i, j), curvature = s(j, j) + penalty.l2;
+      double gradient = (old - now) * curvature;
+      if (old > 0 && (now == 0 || curvature == 0)) {
+        gradient = penalty.l1 + penalty.l2 * old - p(i, j);
+        for (Index l = 0; l < x.cols; ++l) gradient += s(j, l) * (l < j ? x(i, l) : before(i, l));
+      }
+      sum += std::fabs(gradient);
+    }
+    return sum;
+  }
+};
+
+/// Entries of row i that are below `least` become 0.
+template <Factor View>
+struct ClearBelow {
+  View x;
+  Index fixed;
+  double least;
+
+  DNMF_HOST_DEVICE void operator()(Index i) const {
+    for (Index j = fixed; j < x.cols; ++j) {
+      if (x(i, j) < least) x(i, j) = 0;
+    }
   }
 };
 

@@ -24,10 +24,11 @@ enum class Standing { running = 0, converged = 1, beaten = 2 };
 
 /// What an iteration adds up as it goes.
 enum class Watch {
-  loss,        ///< of the new W with the old H
-  loss_after,  ///< of the new W with the new H; for Product::linear
-  change,      ///< in that loss, which rounding doesn't blur; for Product::linear
-  moving_rows  ///< how many rows the step moved, under a Stop by rows
+  loss,         ///< of the new W with the old H
+  loss_after,   ///< of the new W with the new H; for Product::linear
+  change,       ///< in that loss, which rounding doesn't blur; for Product::linear
+  moving_rows,  ///< how many rows the step moved, under a Stop by rows
+  gradient      ///< the sizes of the projected gradients that a sweep of HALS met
 };
 
 constexpr bool adds_up_terms(Watch watch) {

@@ -1,13 +1,14 @@
 // Drives the loop: starts, checks, stopping, tournaments, checkpoints and results.
 #pragma once
 
+#include <dnmf/solve/balance.hpp>
 #include <dnmf/solve/checkpoint.hpp>
 #include <dnmf/solve/exact_loss.hpp>
 #include <dnmf/solve/finish.hpp>
 #include <dnmf/solve/fitted_factors.hpp>
 #include <dnmf/solve/fitting.hpp>
-#include <dnmf/solve/judge.hpp>
 #include <dnmf/solve/reference.hpp>
+#include <dnmf/solve/scikit_learn_test.hpp>
 
 namespace dnmf::detail {
 
@@ -34,7 +35,7 @@ class Solver final : public Fitting<T> {
         const RuleTraits traits = with_state_for(job_, rule_.traits(spec.rank), spec.rank);
         states_.push_back(empty_run(problem_, spec, traits.state_columns));
       }
-      means_.resize(job_.rank());
+      sums_.resize(2 * job_.rank());
     });
     if (job_.checkpoints.resume) resumed_from_ = checkpointer_.load(states_);
     iteration_ = resumed_from_.value_or(0);
@@ -58,17 +59,21 @@ class Solver final : public Fitting<T> {
       return before + clock.seconds();
     };
     for (; count > 0 && goes_on(); --count) {
+      if (iteration_ == 0 && job_.stop.test == StopTest::scikit_learn && job_.stop.tolerance > 0) {
+        scikit_learn_test_.emplace(*loop_, problem_, states_.front());
+      }
       const bool last = ++iteration_ == job_.stop.iterations;
-      const bool records = last || iteration_ % problem_.rule.check_every == 0;
+      const bool records = judge_.records(iteration_);
       for (RunState<T>* run : running_) run->watch = judge_.what_to_watch(*run);
-      const bool watched = judge_.counts_moving_rows() || (records && judge_.can_watch_loss());
+      const bool watched = judge_.watches_rows() || (records && judge_.can_watch_loss());
       loop_->iterate({.iteration = iteration_, .last = last, .watched = watched});
       for (RunState<T>* run : running_) run->iterations = iteration_;
       const bool polls = listens_ && (last || iteration_ % poll_every_ == 0);
       if (leaves_losses_unread() && count > 1 && !last && !polls) continue;
-      loop_->pending.attempt([&] { loop_->unread->read(seconds_, seconds); });
+      loop_->pending.attempt([&] { loop_->unread.read(seconds_, seconds); });
       seconds_ = seconds();
       if (records || watched) check(watched, records, seconds);
+      if (is_due_for_balance(job_.objective, iteration_)) balance_runs();
       if (polls) poll();
     }
     return goes_on();
@@ -156,7 +161,7 @@ class Solver final : public Fitting<T> {
   using Team = std::vector<RunState<T>*>;
 
   void lift(RunState<T>& run, double share) {
-    lift_zeros(problem_, run, share, std::span{means_}.first(run.spec.rank));
+    lift_zeros(problem_, run, share, std::span{sums_}.first(run.spec.rank));
   }
 
   /// Puts the runs on the backend.
@@ -205,7 +210,7 @@ class Solver final : public Fitting<T> {
   bool leaves_losses_unread() {
     bool noted = false;
     if (judge_.allows_unread_losses())
-      loop_->pending.attempt([&] { noted = loop_->unread->note(); });
+      loop_->pending.attempt([&] { noted = loop_->unread.note(); });
     return noted && std::ranges::all_of(running_, [&](const RunState<T>* run) {
              return judge_.can_go_on_unread(*run);
            });
@@ -235,9 +240,18 @@ class Solver final : public Fitting<T> {
     }
     for (std::size_t r = 0; r < running_.size(); ++r) {
       RunState<T>& run = *running_[r];
-      if (judge_.has_converged(run, total(r))) run.status = Standing::converged;
+      const bool is_met = scikit_learn_test_ && scikit_learn_test_->is_met(*loop_, total(r).value);
+      if (is_met || judge_.has_converged(run, total(r))) run.status = Standing::converged;
     }
     if (is_round(iteration_, job_.first_round)) play_round();
+  }
+
+  void balance_runs() {
+    if (!problem_.rule.drifts || !judge_.can_watch_loss()) return;
+    download_all();
+    for (RunState<T>* run : running_) {
+      if (run->status == Standing::running && balance(problem_, *run, sums_)) loop_->upload(*run);
+    }
   }
 
   /// The worse half of each contest leaves.
@@ -301,6 +315,12 @@ class Solver final : public Fitting<T> {
       Factorization<T>& fit = fits.emplace_back(hand_over(problem_, run));
       set_figures(fit, problem_, run.spec, figures[r]);
       if (infinite) fit.loss = HUGE_VAL;
+      // Factors of zeros are then no minimum, but one that is out of the scalar's range.
+      if (infinite && std::ssize(fit.dead_components) == run.spec.rank && run.iterations > 0 &&
+          job_.objective.has_penalties() && job_.objective.fixed_components() == 0) {
+        refuse("the penalty is too large for this precision, and every component fell to zero:",
+               " lower it, or use float64");
+      }
       if (run.status == Standing::converged) fit.stop_reason = StopReason::converged;
       if (is_stopped()) fit.stop_reason = StopReason::stopped;
       fit.stage_seconds = this->prelude.seconds;
@@ -333,9 +353,10 @@ class Solver final : public Fitting<T> {
   std::vector<RunState<T>> states_;
   std::shared_ptr<BoundEngine<T, B>> bound_;
   std::optional<Loop<T, B>> loop_;
+  std::optional<ScikitLearnTest<T, B>> scikit_learn_test_;
   Team running_;
   std::vector<double> shared_;  ///< the numbers of a check or a poll
-  std::vector<double> means_;   ///< room for lift_zeros
+  std::vector<double> sums_;    ///< room for two numbers a component
   std::optional<Index> resumed_from_;
   Index iteration_ = 0;
   double seconds_ = 0;          ///< spent iterating, before a checkpoint too

@@ -1,7 +1,7 @@
 // How a fit's first factors are chosen.
 #pragma once
 
-#include <dnmf/matrix/dist_matrix.hpp>
+#include <dnmf/view/device_scanner.hpp>
 
 #include <filesystem>
 #include <optional>
@@ -28,6 +28,7 @@ struct DataStart {
   Index budget = 0;  ///< bytes for the batches and all else that the start holds; 0: no limit
   std::filesystem::path scratch{};  ///< for what exceeds the budget
   std::optional<Axis> simplex{};    ///< the factor whose rows sum to 1
+  DeviceRoom gpu{};                 ///< for a matrix that lies on one
 };
 
 /// W and H, laid out as the factors of A.

@@ -148,7 +148,8 @@ void start_run(const Problem<T>& problem, RunState<T>& run) {
                         .memory = problem.scan.batch_bytes,
                         .budget = std::max<Index>(plan.spare_bytes + plan.host_bytes - factors, 1),
                         .scratch = plan.scratch,
-                        .simplex = simplex};
+                        .simplex = simplex,
+                        .gpu = {problem.work.resources.scanners, plan.spare_device_bytes}};
     const auto [w, h] = spec.start.make(problem.a, how);
     from_data = {w, h};
   }

@@ -1,4 +1,6 @@
 // Whole jobs on the simulated device: which GPU and libraries they use, and what crosses the link.
+#include <dnmf/prepare/prepare.hpp>
+
 #include "cuda/compare.hpp"
 #include "device.hpp"
 
@@ -186,7 +188,7 @@ TEST_CASE("A whole search uploads a matrix that fits once") {
   const auto a = distribute<float>(planted(40, 30, 2, 1), Storage::csr, row_grid());
   SelectOptions options{.min_rank = 1, .max_rank = 3, .runs = 5, .iterations = 30};
   options.spread = GENERATE(Spread::matrix, Spread::automatic);
-  CHECK(chosen_rank(a, options) == 2);
+  CHECK(searched(a, options).rank == 2);
   CHECK(counters().launches_of("with_line_index") == 4);  // Each upload of a sparse tile has four.
 }
 
@@ -201,6 +203,67 @@ TEST_CASE("A dense Newton step stores nothing for an entry, and calls no library
   const simulated::Counters one = after(1), two = after(2);
   CHECK(two.bytes_stored - one.bytes_stored < 2 * a.block().shape().size());
   CHECK(two.products == one.products);
+}
+
+TEST_CASE("A search of a matrix on the device finds its floor and its held-out errors there") {
+  if (world().size() > 2) return;
+  simulated::reset({});
+  detail::gpu::use_device(world(), -1);
+  const Storage storage = world().size() == 1 ? Storage::csr : Storage::column_major;
+  const DeviceCopy<float> a{planted(40, 30, 2, 1, 0.9), storage};
+  const AnyMatrix<float> wrapped = a.wrapped();
+  simulated::reset({});
+  const SelectOptions options{.min_rank = 2, .max_rank = 2, .runs = 5, .iterations = 20};
+  const auto found = searched(wrapped, options), expected = searched(a.host, options, false);
+  CHECK(counters().bytes_fetched == 0);
+  REQUIRE(found.scores[0].holdout_error);
+  CHECK(*found.scores[0].holdout_error == Approx(*expected.scores[0].holdout_error).epsilon(0.01));
+}
+
+TEST_CASE("Weights on the device are sampled and evened out there") {
+  if (world().size() > 1) return;
+  simulated::reset({.memory = 256_MiB});
+  const Matrix values = planted(1200, 400, 3, 1), uneven = random_matrix(1200, 400, 2);
+  const DeviceCopy<float> a{values, Storage::row_major}, weights{uneven, Storage::row_major};
+  const Job job{Rule::automatic, 2, {.rank = 2, .iterations = 2, .tolerance = 0.05}};
+  require_same(fit<float>(a.wrapped(), job, weights.wrapped()),
+               fit<float>(a.host, job.on_cpu(), weights.host), 2e-3);
+  CHECK(counters().bytes_fetched < 32_KiB);
+}
+
+TEMPLATE_TEST_CASE("A matrix on the device is prepared there", "", float, double) {
+  simulated::reset({});
+  detail::gpu::use_device(world(), -1);
+  Matrix values = planted(24, 40, 3, 1, 0.6);
+  values(3, 5) = -1;
+  values(7, 2) = std::nan("");
+  const DeviceCopy<TestType> a{values, GENERATE(Storage::row_major, Storage::csc)};
+  const auto steps = detail::parse_steps("clip,min-rows=13,variable=20,total=10,log1p,scale,tfidf");
+  detail::MatrixView<TestType> there{a.wrapped(), {.threads = 1}}, here{a.host, {.threads = 1}};
+  there.gpu = {gpu_resources().scanners, 1_MiB};
+  const Index fetched = counters().bytes_fetched;
+  learn(there, steps, {.allows_nan = true});
+  learn(here, steps, {.allows_nan = true});
+  const auto found = there.on_device();
+  REQUIRE(found);
+  CHECK(counters().bytes_fetched == fetched);
+  const Job job = Job{Rule::beta, 2, {.rank = 2, .iterations = 2, .missing = true}}.on_cpu();
+  require_same(fit(*found, job), fit(here.held(), job), 1e-4);
+
+  detail::MatrixView<TestType> bad{a.wrapped(), {.threads = 1}};
+  bad.gpu = there.gpu;
+  CHECK_THROWS_WITH(learn(bad, detail::parse_steps("scale"), {.allows_nan = true}),
+                    Catch::Contains("row 4, column 6"));
+}
+
+TEST_CASE("Runs that see the same matrix share its products") {
+  const auto a = distribute<float>(small, Storage::csr, row_grid());
+  const auto products_in = [&](Index iterations) {
+    simulated::reset({});
+    fit(a, {Rule::hals, 2, {.rank = 3, .iterations = iterations, .tolerance = 0, .restarts = 5}});
+    return counters().launches_of("SparseProduct");
+  };
+  CHECK(products_in(6) - products_in(2) == 2 * 4);
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dnmf/cuda/kernels/sparse.cuh>
-#include <dnmf/solve/survey.hpp>
+#include <dnmf/view/survey.hpp>
 
 namespace dnmf::detail::gpu {
 
@@ -97,18 +97,37 @@ struct SurveyLines : WarpWalk<T> {
   }
 };
 
-/// An EntryTerm whose factors have been copied to the device.
+/// An EntryTerm whose arrays have been copied to the device.
 template <Scalar T>
 struct LineTerm {
   using Kind = typename EntryTerm<T>::Kind;
 
   Lines<T> lines;
   EntryTerm<T> term;
+  Lines<T> weights{};  ///< with no values, if there are none
+  Index column = 0;    ///< of a product
 
   __device__ double operator()(Index line, Index entry) const {
     const T value = lines.values[entry];
-    if (term.kind == Kind::value) return value;
+    if (term.kind == Kind::stored) return 1;
     const auto [i, j] = lines.place(line, entry);
+    const Index at = weights.entries(line).begin + entry - lines.entries(line).begin;
+    const double weight = weights.values != nullptr ? weights.values[at] : 1;
+    if (term.factors.rows.cols > 0 && term.factors.cols.cols > 0)
+      return of_fit(value, i, j, weight);
+    if (std::isnan(value)) return 0;
+    if (term.kind == Kind::nonzero) return value != 0 ? 1 : 0;
+    if (term.kind == Kind::product) {
+      const auto &x = term.factors.rows, &y = term.factors.cols;
+      return 1.0 * value * (x.cols > 0 ? x(i, column) : y(j, column));
+    }
+    const double base = value * (term.row_scales != nullptr ? term.row_scales[i] : 1) -
+                        (term.column_origins != nullptr ? term.column_origins[j] : 0);
+    return weight * (term.power == 0 ? 1 : term.power == 1 ? base : base * base);
+  }
+
+ private:
+  __device__ double of_fit(T value, Index i, Index j, double weight) const {
     const T *const x = term.factors.rows.row(i), *const y = term.factors.cols.row(j);
     const Index rank = term.factors.rows.cols;
     if (term.kind == Kind::unexplained) {
@@ -116,8 +135,15 @@ struct LineTerm {
       while (l < rank && (x[l] == 0 || y[l] == 0)) ++l;
       return value > 0 && l == rank ? 1 : 0;
     }
-    if (term.holdout.hides(lines.block.rows.begin + i, lines.block.cols.begin + j)) return 0;
-    return term.misfit(value, dot_of_rows<T, T>(x, y, rank));
+    const bool is_hidden =
+        term.holdout.hides(lines.block.rows.begin + i, lines.block.cols.begin + j);
+    if (term.kind == Kind::misfit) {
+      return is_hidden ? 0 : weight * term.misfit(value, dot_of_rows<T, T>(x, y, rank));
+    }
+    if (term.holdout.active() && !is_hidden) return 0;
+    const auto e = dot_of_rows<T, double>(x, y, rank);
+    return (std::isnan(value) ? 0 : weight * (value - e) * (value - e)) -
+           (term.less_zeros ? e * e : 0);
   }
 };
 
@@ -182,13 +208,21 @@ struct Choice {
   const double* scales;
 };
 
-/// out ← the chosen entries of dense lines, scaled.
+template <Scalar T>
+__device__ T changed_entry(T entry, double scale, EntryChange change) {
+  const auto value = static_cast<T>(scale * entry);
+  if (change == EntryChange::clip) return value < 0 ? 0 : value;
+  if (change == EntryChange::none || !(value > 0)) return value;
+  return change == EntryChange::root ? std::sqrt(value) : std::log1p(value);
+}
+
+/// out ← the chosen entries of dense lines, scaled and changed.
 template <Scalar T>
 void copy_dense(const DeviceStream& lane, Lines<T> lines, Choice along, Choice across,
-                View<T> out) {
+                EntryChange change, View<T> out) {
   for_each(lane, out.shape(), [=] __device__(Index i, Index j) {
     const T value = lines.values[along.places[i] * lines.stride + across.places[j]];
-    out(i, j) = static_cast<T>(along.scales[i] * across.scales[j] * value);
+    out(i, j) = changed_entry(value, along.scales[i] * across.scales[j], change);
   });
 }
 
@@ -196,7 +230,7 @@ void copy_dense(const DeviceStream& lane, Lines<T> lines, Choice along, Choice a
 /// or −1. While `out` has no values, it only counts each line's entries, in the offset after it.
 template <Scalar T>
 void copy_sparse(const DeviceStream& lane, Lines<T> lines, Choice along, Choice across,
-                 SparseArrays<T> out) {
+                 EntryChange change, SparseArrays<T> out) {
   for_each(lane, {out.shape.along(lines.axis), 1}, [=] __device__(Index i, Index) {
     const Range all = lines.entries(along.places[i]);
     Index next = out.values != nullptr ? out.offsets[i] : 0;
@@ -204,7 +238,8 @@ void copy_sparse(const DeviceStream& lane, Lines<T> lines, Choice along, Choice 
       const Index j = across.places[lines.indices[entry]];
       if (j >= 0 && out.values != nullptr) {
         out.indices[next] = static_cast<SparseIndex>(j);
-        out.values[next] = static_cast<T>(along.scales[i] * across.scales[j] * lines.values[entry]);
+        out.values[next] =
+            changed_entry(lines.values[entry], along.scales[i] * across.scales[j], change);
       }
       next += j >= 0 ? 1 : 0;
     }

@@ -225,8 +225,12 @@ Loaded<T> DatasetState::load(const Settings& asked, const LoadRequest& request) 
     const Index beside = batcher_of(asked, 0, on_gpu).plan(held).host_bytes;
     return size.bytes + std::max(size.input_bytes, beside) <= cap;
   };
-  ViewedMatrix<T> viewed = read<T>(context, asked, request.given,
-                                   {{even, major, cap, asked.text("scratch")}, streamed, fits});
+  // Two prepared copies are on a GPU at once. They would not count against a cap on its memory.
+  const DeviceRoom preparing_gpu{asked.has("device_memory") ? nullptr : work.resources.scanners,
+                                 work.resources.device_memory / 3};
+  ViewedMatrix<T> viewed =
+      read<T>(context, asked, request.given,
+              {{even, major, cap, asked.text("scratch")}, streamed, fits, preparing_gpu});
   AnyMatrix<T>& a = viewed.a;
   const bool is_held = BlockReader<T>{a}.streamed() == nullptr;
   if (streamed && is_held) context.note("the prepared matrix fits, and is held from here on");

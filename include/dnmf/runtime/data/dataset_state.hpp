@@ -44,6 +44,7 @@ struct Reading {
   Reach reach;
   bool streamed = true;                     ///< whether the input is
   FunctionRef<bool(const ViewSize&)> fits;  ///< whether the prepared matrix may be held
+  DeviceRoom gpu{};  ///< where a matrix that lies on it may be prepared there
 };
 
 template <Scalar T>

@@ -50,9 +50,9 @@ inline LabelSource groups_in_file(const std::string& name, const MatrixInfo& inp
   if (lines->count() == input.shape.rows) return field_of(lines, 0);
   refuse(name, " has ", lines->count(), " groups for the ", input.shape.rows, " rows of ",
          input.name,
-         lines->count() == input.shape.cols       ? ": they would suit its columns"
-         : lines->count() == input.shape.rows + 1 ? ": remove its header, if it has one"
-                                                  : "");
+         lines->count() == input.shape.cols
+             ? ": they would suit its columns"
+             : ": it must have no header, and no line for a row that is dropped");
 }
 
 /// Collective. A matrix of one column gives its row labels or, if it has none, its numbers.

@@ -301,6 +301,7 @@ ViewedMatrix<T> DatasetState::read(const Context& readers, const Settings& asked
   }
 
   MatrixView<T> view = known_entries<T>(readers, asked, aligned, reading);
+  if (!weights) view.gpu = reading.gpu;
   const Learning how{.allows_nan = asked.flag("missing"),
                      .observed_only = pattern(asked) != nullptr,
                      .single = input.info().single,
@@ -331,9 +332,10 @@ ViewedMatrix<T> DatasetState::read(const Context& readers, const Settings& asked
   const bool fits = is_free ? !source.streamed()
                             : reading.fits({view.layout(), view.is_sparse(), source.major(),
                                             view.bytes(), input_bytes});
-  const bool holds = max_of<Index>(readers.comm, fits ? 0 : 1) == 0;
+  const auto on_device = view.changes_nothing() ? std::nullopt : view.on_device();
+  const bool holds = max_of<Index>(readers.comm, fits && !on_device ? 0 : 1) == 0;
   if (!holds) finish_measuring(view, how);
-  ViewedMatrix<T> viewed{holds ? view.held(true) : view.streamed()};
+  ViewedMatrix<T> viewed{on_device ? *on_device : holds ? view.held(true) : view.streamed()};
   viewed.is_input = view.changes_nothing() && !mask && !weights;
   viewed.bytes_held = holds && !is_free ? view.bytes() : input_bytes;
   if (weights) {

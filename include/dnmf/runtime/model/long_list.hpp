@@ -1,7 +1,7 @@
 // A list whose length is not known beforehand, and which keeps to the memory cap.
 #pragma once
 
-#include <dnmf/prepare/picks.hpp>
+#include <dnmf/view/picks.hpp>
 
 namespace dnmf::detail {
 

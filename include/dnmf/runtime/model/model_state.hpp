@@ -110,6 +110,13 @@ void write_top_table(const ModelState& model, Index count, TextSink out);
 
 Json json_of(const Settings& settings, std::string_view name);
 
+/// Those that a call has named, even if with their defaults.
+inline std::vector<std::string> names_given(const Settings& settings) {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : settings.given()) names.push_back(name);
+  return names;
+}
+
 /// All settings of the verb, but for those of the input and of the output.
 Json describe_settings(const Settings& settings);
 

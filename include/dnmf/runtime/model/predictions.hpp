@@ -18,7 +18,10 @@ void with_both_factors(const ModelState& model, const char* purpose, const Use& 
     has_both = factors.w.rows() > 0 && factors.h.cols() > 0;
     if (has_both) use(factors);
   });
-  if (!has_both) refuse(purpose, " needs a model that has both W and H");
+  if (has_both) return;
+  refuse(
+      purpose, " needs a model that has both W and H",
+      model.settings.verb() == "transform" ? ", and the folder of a transform has only one" : "");
 }
 
 }  // namespace detail

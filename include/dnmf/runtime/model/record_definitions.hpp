@@ -37,6 +37,7 @@ std::shared_ptr<ModelState> new_model(const DatasetState& data, const Settings& 
                  {"device", backend.name + " (" + backend.description + ")"},
                  {"input", describe_input(data, settings)},
                  {"settings", describe_settings(settings)},
+                 {"named_settings", names_given(settings)},
                  {"seconds", {{"read", loaded.seconds}, {"solve", solve_seconds}, {"write", 0}}}});
   record["settings"]["device"] = backend.name;
   record["input"].update({{"rows", data.input.shape().rows}, {"cols", data.input.shape().cols}});

@@ -43,15 +43,17 @@ class CommandWriter {
     }
     const std::string verb = model_.settings.verb().empty() ? "fit" : model_.settings.verb();
     if (!record_.contains("input") || !find_verb(verb).is_command) return {};
-    std::string lines = opening(verb) + flags(verb, record_.at("settings"));
+    std::string lines = opening(verb) + own_flags(verb);
     if (verb == "transform" && record_.at("settings").value("model", "").empty()) {
       lines += " --model " + variable("model");
     }
     if (bootstrap.empty()) return {lines + ending(verb, "repeated"), variables_};
-    Json asked = bootstrap;
+    Json asked = bootstrap.value("settings", bootstrap);
+    asked.erase("model");
     asked["groups"] = record_.at("settings").value("groups", "");
-    lines += " -o repeated\n" + opening("bootstrap") + " --model repeated";
-    if (record_.contains("known_components")) asked.erase("resample");
+    const bool is_kept = model_.settings.flag("keep_ranks");
+    lines += " -o repeated\n" + opening("bootstrap") + " --model repeated" +
+             (is_kept ? text("/rank-", record_.at("rank")) : "");
     lines += flags("bootstrap", asked);
     return {lines + ending("bootstrap", "repeated-intervals"), variables_};
   }
@@ -103,16 +105,28 @@ class CommandWriter {
     return flags(verb, wanted) + " -o " + folder;
   }
 
-  /// Those of some recorded values that are settings of the verb, and not its defaults.
-  std::string flags(const std::string& verb, const Json& values) {
+  /// Naming a setting can matter even with its default, as a penalty of 0 does. What a transform
+  /// inherits is left to its model.
+  std::string own_flags(const std::string& verb) {
+    Json values = record_.at("settings");
+    const auto named = record_.value("named_settings", Words{});
+    for (const Setting& row : all_settings()) {
+      const bool is_inherited =
+          verb == "transform" && row.add_term != nullptr && record_.contains("named_settings");
+      if (is_inherited && std::ranges::count(named, row.name) == 0) values.erase(row.name);
+    }
+    return flags(verb, values, named);
+  }
+
+  /// Those of some recorded values that are settings of the verb, and are named or not its
+  /// defaults.
+  std::string flags(const std::string& verb, const Json& values, const Words& named = {}) {
     const Settings defaults = Settings{}.for_verb(verb);
     std::string line;
     for (const auto& [name, value] : values.items()) {
       const Setting* const row = find_setting(name, verb);
       if (row == nullptr || !row->is_for(verb) || value.is_null() || name == "device") continue;
-      // A fit of ratings chooses its own penalties unless one is named, even as 0.
-      const bool is_needed =
-          name == "l2_w" && verb == "fit" && values.value("observed_only", false);
+      const bool is_needed = std::ranges::count(named, name) > 0 && value != "";
       if (value == json_of(defaults, name) && !is_needed) continue;
       std::string flag = name == "rank" || name == "ranks" ? "-k" : "--" + name;
       std::ranges::replace(flag, '_', '-');

@@ -5,6 +5,7 @@
 #include <dnmf/prepare/match.hpp>
 #include <dnmf/runtime/model/column_weights.hpp>
 #include <dnmf/runtime/model/errors.hpp>
+#include <dnmf/runtime/verbs/fit_task.hpp>
 #include <dnmf/runtime/verbs/verbs.hpp>
 
 #include <iomanip>
@@ -72,13 +73,19 @@ double mean_active(const Tall<T>& amounts) {
 }
 
 template <Scalar T>
-Model attribute_as(DatasetState& data, const Settings& settings, const GivenInputs& given) {
+Model attribute_as(DatasetState& data, const Settings& settings, const GivenInputs& given,
+                   const GivenFactor& column_weights) {
   const Context& context = data.context;
   const Axis samples = given.w ? Axis::cols : Axis::rows, features = other(samples);
   const OpenMatrix& listed = *given.along(features);
   const std::optional<OpenMatrix> allowed = open_setting(context, settings, "allowed");
   const auto results = open_results(context, settings, data.input.shape(), given.rank);
-  const Loaded<T> loaded = data.load<T>(settings, {{}, job_at_rank(settings, given.rank), given});
+  Loaded<T> loaded = data.load<T>(settings, {{}, job_at_rank(settings, given.rank), given});
+  if (column_weights) {
+    const GivenFactor aligned =
+        aligned_factor(context.comm, column_weights, Axis::cols, loaded.alignment);
+    loaded.matrix = with_column_weights(loaded.matrix, aligned, data.pattern(settings) != nullptr);
+  }
   const auto model = new_model(data, settings, loaded, 0);
   const Observations<T> seen = observations_of(loaded.matrix, settings, model->limits);
 
@@ -124,10 +131,8 @@ Model attribute_as(DatasetState& data, const Settings& settings, const GivenInpu
   return Model{model};
 }
 
-}  // namespace detail
-
-DNMF_INLINE Model attribute(const Dataset& data, const Settings& given) {
-  using namespace detail;
+DNMF_INLINE Model attribute_with(const Dataset& data, const Settings& given,
+                                 const GivenFactor& column_weights) {
   Settings settings = data.state().settings_for("attribute", given);
   if (settings.has("fixed_w") == settings.has("fixed_h")) {
     refuse("attribute needs one catalogue: ", option("fixed_w"), " if the samples are columns, or ",
@@ -141,8 +146,14 @@ DNMF_INLINE Model attribute(const Dataset& data, const Settings& given) {
   const ThreadScope threads{data.context(), settings};
   method_of(settings);
   const GivenInputs inputs = open_given(data.context(), settings);
-  return is_double(settings) ? attribute_as<double>(data.state(), settings, inputs)
-                             : attribute_as<float>(data.state(), settings, inputs);
+  return is_double(settings) ? attribute_as<double>(data.state(), settings, inputs, column_weights)
+                             : attribute_as<float>(data.state(), settings, inputs, column_weights);
+}
+
+}  // namespace detail
+
+DNMF_INLINE Model attribute(const Dataset& data, const Settings& given) {
+  return detail::attribute_with(data, given, {});
 }
 
 }  // namespace dnmf

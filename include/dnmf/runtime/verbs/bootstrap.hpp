@@ -122,14 +122,28 @@ class BootstrapCall {
   BootstrapOptions checked_options() const {
     const BootstrapOptions options{.runs = settings_.integer("runs"),
                                    .block = settings_.integer("block"),
-                                   .samples = samples_of(model_, settings_, known_)};
+                                   .samples = samples_of(model_, settings_, known_),
+                                   .outlier_limit = outlier_limit()};
     check_bootstrap(options);
+    const bool was_rescaled =
+        model_.settings.flag("normalize") || model_.settings.has("normalize_sum");
+    if (known_.count > 0 && known_.count < rank_ && was_rescaled &&
+        job_.objective.has_penalties()) {
+      refuse("normalising has changed the known components, so the model's penalties no longer",
+             " suit them: bootstrap a fit without ", option("normalize"), " and ",
+             option("normalize_sum"));
+    }
     if (known_.count < rank_) return options;
     if (options.block > 1 || options.samples == known_.axis) {
       refuse("all of this model's components were given, so each sample is redrawn by itself:",
              " leave out ", option(options.block > 1 ? "block" : "resample"));
     }
     return options;
+  }
+
+  double outlier_limit() const {
+    const double limit = settings_.real("robust") * number_at(model_.record, "robust_scale");
+    return limit > 0 ? limit : HUGE_VAL;
   }
 
   /// Only its shape and its labels are used, to find the model's lines in the matrix.
@@ -147,8 +161,12 @@ class BootstrapCall {
   void check_errors(const ByAxis<DenseMatrix<T>>& factors, ModelState& result) const {
     const LineErrors<T> errors = ErrorPass<T>{seen_, factors.rows, factors.cols}.measure();
     const double recorded = number_at(model_.record, "relative_error");
-    // A GPU may have measured the model's in 16 bits.
-    if (std::abs(errors.relative_error - recorded) > 0.02 * recorded + 0.005) {
+    // The model's may have been measured in 16 bits on a GPU, or by a release that rounded more.
+    const bool is_rough =
+        model_.settings.flag("bf16") || model_.record.value("format_version", 1) < 3;
+    const double found = errors.relative_error, squares = recorded * recorded;
+    if (is_rough ? std::abs(found - recorded) > 0.02 * recorded + 0.005
+                 : std::abs(found * found - squares) > 2e-4 * squares + 1e-6) {
       refuse(needs_own_matrix, "its relative error of ", std::setprecision(4), recorded,
              ", but the error on this one is ", errors.relative_error);
     }
@@ -165,7 +183,9 @@ class BootstrapCall {
     const Redrawing how{.draws = options_.runs,
                         .seed = job_.seed,
                         .chooses = model_.settings.verb() == "attribute",
-                        .least_gain = least_gain_of(settings_)};
+                        .least_gain = least_gain_of(settings_),
+                        .outlier_limit = options_.outlier_limit,
+                        .are_shares = job_.objective.simplex() == samples};
     return held_intervals<T>(seen_, {factors[samples], samples},
                              {factors[other(samples)], other(samples)}, allowed, how,
                              progress_of(context_, "redrawing"));
@@ -225,6 +245,7 @@ class BootstrapCall {
                                   {"resample", text(line_name(options_.samples), "s")},
                                   {"share", found.share},
                                   {"seed", job_.seed},
+                                  {"settings", describe_settings(settings_)},
                                   {"command", context_.command}};
     tell_of(mapped, found.share);
   }

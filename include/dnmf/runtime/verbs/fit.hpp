@@ -84,6 +84,7 @@ DNMF_INLINE FitTask fit_task(const DatasetState& data, const Settings& settings)
         static_cast<int>(std::clamp<Index>(settings.integer("holdout"), -1'000'000, 1'000'000));
   }
   options.checkpoints = checkpoints_of(data.context, settings);
+  if (settings.text("stop") == "scikit-learn") options.stop_test = StopTest::scikit_learn;
   options.trace = settings.has("trace");
   if (const auto& tell = data.context.progress) {
     options.progress = [tell, most = options.iterations](const Progress& now) {
@@ -205,7 +206,7 @@ Model carry_out_as(DatasetState& data, const FitTask& task) {
         share_of_loss(context.comm, task.model_h, loaded.alignment, job.objective.beta);
   }
   // Allowing for gaps takes longer, and changes nothing where there are none.
-  if (task.model_h && !method && !loaded.has_gaps) known = {.weighted = known.weighted};
+  if (task.model_h && !method && !loaded.has_gaps) known = Known{.weighted = known.weighted};
   begin_stage(context, RunStatus::Stage::solving);
   const Stopwatch solving;
   TaskSolver<T> solver{data, task, loaded};

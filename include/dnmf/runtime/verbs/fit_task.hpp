@@ -17,6 +17,8 @@ struct FitTask {
   std::vector<std::string> names{};    ///< of the first components
   bool inherits_penalty = false;       ///< from the model
   double robust_scale = std::nan("");  ///< of the model's residuals, if it was fitted robustly
+  /// The settings that the call gave, where others are inherited.
+  std::optional<std::vector<std::string>> named{};
 };
 
 /// Whether a transform allows unknown entries because its model did. Only some solvers can.
@@ -46,12 +48,16 @@ Options aligned_options(const DatasetState& data, const FitTask& task, const Ali
 /// Collective. Reads, solves and, if the settings name an output, saves.
 Model carry_out(DatasetState& data, const FitTask& task);
 
+/// Collective. The verb attribute, with 1 x n weights for the catalogue's columns, or none.
+Model attribute_with(const Dataset& data, const Settings& given, const GivenFactor& column_weights);
+
 /// Collective.
 template <Scalar T>
 Model fitted_model(const DatasetState& data, const FitTask& task, const Loaded<T>& loaded,
                    const Factorization<T>& fit, double solve_seconds) {
   const auto model = new_model(data, task.settings, loaded, solve_seconds);
   adopt_fit(*model, fit, loaded.matrix);
+  if (task.named) model->record["named_settings"] = *task.named;
   model->stopped = fit.stop_reason == StopReason::stopped;
   model->record.update(describe_fit(fit, loaded.matrix.a, task.options.restarts));
   model->record["bytes_read"] =

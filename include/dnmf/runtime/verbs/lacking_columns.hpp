@@ -213,7 +213,8 @@ class RowFactors {
     return wrong;
   }
 
-  /// The prepared rows, as they are with these factors. Column j is column shared[j] of H.
+  /// Collective. The prepared rows, as they are with these factors. Column j is column shared[j] of
+  /// H.
   template <Scalar T>
   AnyMatrix<T> applied_to(const AnyMatrix<T>& a, const LastSizing& sizing,
                           const Picks& shared) const {
@@ -229,7 +230,7 @@ class RowFactors {
                       : sizing.forward(factor * sizing.back(value, shared[j]), shared[j]));
       }
     };
-    return changed<T>(a, limits_.threads, change);
+    return edited<T>(a, limits_, change);
   }
 
  private:
@@ -341,8 +342,7 @@ Factorization<T> solve_at_models_scale(
                         " the columns that they have say too little about those that they lack"));
       return fit;
     }
-    matrix = {together(comm, [&] { return factors.applied_to(a, sizing, shared); }),
-              loaded.matrix.batcher};
+    matrix = {factors.applied_to(a, sizing, shared), loaded.matrix.batcher};
     matrix.weights = loaded.matrix.weights;
   }
 }

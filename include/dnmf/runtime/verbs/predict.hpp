@@ -19,6 +19,13 @@ class AskedLines {
     const Index count = std::ssize(names), known = model.shape().along(axis);
     const bool has_labels = input.along(axis).labels && model.labels(axis);
     if (!has_labels || !by_name) {
+      if (axis == Axis::cols && count != known && count == model.input_columns()) {
+        places.assign(count, unknown_line);
+        for (Index place = 0; const Index kept : model.kept_columns()) places[kept] = place++;
+        context.warn(text("the model's ", option("prepare"), " dropped ", count - known,
+                          " of these columns, and it takes its mean column for them"));
+        return;
+      }
       if (count != known) {
         refuse(input.name, " has ", count, " ", line_name(axis), "s, but the model has ", known,
                "; only inputs that both have labels are matched by name");
@@ -81,8 +88,7 @@ class EntryQuestions {
         if (is_known) known.push_back(cols_.places[line.place(e).second]);
       }
       for (const auto [column, score] : model_.recommend(rows_.places[line.number], count, known)) {
-        write(out, line.number, Naming::labels(model_.labels(Axis::cols), {column, column + 1})[0],
-              score);
+        write(out, line.number, name_of(column), score);
       }
     });
   }
@@ -121,6 +127,13 @@ class EntryQuestions {
         });
   }
 
+  /// A column with no label is named by its place in the model's input.
+  std::string name_of(Index column) const {
+    const LabelSource& labels = model_.labels(Axis::cols);
+    const Index place = labels || kept_.empty() ? column : kept_[column];
+    return Naming::labels(labels, {place, place + 1})[0];
+  }
+
   void write(TextWriter& out, Index row, const std::string& column, double value) const {
     out << label_cell(rows_.names[row]) << ',' << label_cell(column) << ',';
     (is_double(model_.settings()) ? out << value : out << static_cast<float>(value)) << '\n';
@@ -132,6 +145,9 @@ class EntryQuestions {
   AskedLines rows_;
   AskedLines cols_;
   ViewLimits limits_;
+  /// It is empty unless the input has columns that the model dropped.
+  std::vector<Index> kept_ =
+      input_.shape().cols == model_.input_columns() ? model_.kept_columns() : std::vector<Index>{};
 };
 
 DNMF_INLINE void answer_for_entries(const Context& context, const Settings& settings) {

@@ -99,7 +99,7 @@ DNMF_INLINE void run(std::string_view verb, const Context& context, const Settin
   }
 
   // Opening a large table takes time, so settings that make no sense are refused before it.
-  if (verb != "transform") method_of(settings);
+  if (verb != "transform" && verb != "attribute") method_of(settings);
   check_placement(context, settings);
   if (verb == "fit") return tell_results(fit(data(), settings));
   if (verb == "select") return tell_results(select(data(), settings));

@@ -20,14 +20,13 @@ inline std::optional<Robust> robust_of(const DatasetState& data, const FitTask& 
   return robust;
 }
 
-/// Whether the task is a fit of a sparse matrix's stored entries that leaves all else to dnmf.
-inline bool leaves_penalty_open(const DatasetState& data, const FitTask& task, const Job& job) {
+/// Whether the task is a fit that leaves all but the rank to dnmf.
+inline bool leaves_penalty_open(const FitTask& task, const Job& job) {
   const auto names_a_term = [&](const Setting& row) {
     return row.add_term != nullptr && task.settings.is_set(row.name);
   };
-  return !task.method && task.settings.flag("observed_only") &&
-         data.pattern(task.settings) != nullptr && job.stop.iterations > 0 &&
-         !job.objective.has_terms() && !job.runs[0].given.rows && !job.runs[0].given.cols &&
+  return !task.method && job.stop.iterations > 0 && !job.objective.has_terms() &&
+         !job.runs[0].given.rows && !job.runs[0].given.cols &&
          std::ranges::none_of(all_settings(), names_a_term);
 }
 
@@ -46,7 +45,7 @@ class TaskSolver {
       };
       return solve_at_models_scale<T>(data_.context, task_, loaded_, job, once);
     }
-    if (leaves_penalty_open(data_, task_, job)) choose_penalty(job);
+    if (is_for_completion() && leaves_penalty_open(task_, job)) choose_penalty(job);
     if (penalty_.stopped) return stopped_at_start(job);
     if (penalty_.l2 == 0) return solve_once(loaded_.matrix, job);
     try {
@@ -97,10 +96,20 @@ class TaskSolver {
     return std::move(found.fit);
   }
 
+  /// Whether the unknown entries are the point, or at least most of the matrix.
+  bool is_for_completion() const {
+    const Shape shape = loaded_.matrix.a.shape();
+    const bool has_zeros = data_.is_sparse(task_.settings) && !data_.pattern(task_.settings);
+    return loaded_.has_gaps && !has_zeros &&
+           (task_.settings.flag("observed_only") ||
+            2.0 * loaded_.known_entries < 1.0 * shape.rows * shape.cols);
+  }
+
   void choose_penalty(Job job) {
     const Context& context = data_.context;
     const StoredEntries entries = stored_entries(loaded_.matrix, job.rank());
-    if (!entries.are_few(job.rank())) return;
+    const bool is_asked = task_.settings.flag("observed_only");
+    if (!(is_asked ? entries.are_few(job.rank()) : entries.has_poor_lines())) return;
     const std::string both = text(option("l2_w"), " and ", option("l2_h"));
     if (!entries.can_judge()) {
       return context.note(

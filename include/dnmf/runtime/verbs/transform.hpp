@@ -57,6 +57,27 @@ inline LabelledMatrix labelled_factor(const ModelState& model, Axis axis, const 
   return *labelled;
 }
 
+/// The typical weight of each of the model's columns, as 1 x n, unless new rows bring their own.
+inline GivenFactor inherited_weights(const ModelState& model, const DatasetState& input) {
+  const std::vector<double>& weights = model.column_weights;
+  if (weights.empty() || input.weights) return {};
+  return DenseView{weights.data(), 1, std::ssize(weights)};
+}
+
+/// Warns of terms that the call puts on the factor that it holds.
+inline void tell_of_idle_terms(const Context& context, const Settings& asked) {
+  const bool holds_w = new_axis(asked) == Axis::cols;
+  for (const Setting& row : all_settings()) {
+    if (row.add_term == nullptr || !row.is_for("transform")) continue;
+    ByAxis<Terms> terms;
+    row.add_term(asked, row.name, terms.rows, terms.cols);
+    const auto weighs = [](const AnyTerm& term) { return term.weight != 0; };
+    if (std::ranges::none_of(terms[holds_w ? Axis::rows : Axis::cols].all, weighs)) continue;
+    context.warn(
+        text(option(row.name), " changes nothing, since ", holds_w ? "W" : "H", " is held"));
+  }
+}
+
 /// Whether the model is an attribution of samples that lie as the new ones do.
 inline bool attributes(const ModelState& model, Axis samples) {
   return model.settings.verb() == "attribute" &&
@@ -72,8 +93,10 @@ inline Model attribute_like(const ModelState& model, const Dataset& data, Settin
     if (!asked.is_set(name)) asked.set(name, model.settings.value(name));
   }
   asked.set("new", {}).set("model", {});
-  return attribute(data, asked.set(samples == Axis::rows ? "fixed_h" : "fixed_w",
-                                   labelled_factor(model, other(samples), data.state().input)));
+  asked.set(samples == Axis::rows ? "fixed_h" : "fixed_w",
+            labelled_factor(model, other(samples), data.state().input));
+  return attribute_with(
+      data, asked, samples == Axis::rows ? inherited_weights(model, data.state()) : GivenFactor{});
 }
 
 /// The model's steps that new columns can go through by themselves. Throws if one needs the rest of
@@ -118,7 +141,9 @@ inline Model transform_columns(const ModelState& model, DatasetState& input,
                      "the model"};
   FitTask task = fit_task(input, inheriting_for_columns(asked, model).set("rank", w.shape().cols));
   task.given.w = w;
-  task.robust_scale = number_at(model.record, "robust_scale");
+  // The scale of a weighted model's residuals tells nothing of new columns, which lack its weights.
+  if (model.column_weights.empty()) task.robust_scale = number_at(model.record, "robust_scale");
+  task.named = names_given(asked);
   task.options.fixed_w = w.shape().cols;
   task.names = model.record.value("components", std::vector<std::string>{});
   return carry_out(input, task);
@@ -134,6 +159,11 @@ DNMF_INLINE Model Model::transform(const Dataset& data, const Settings& given) c
   detail::protect_model(input.context, *state_, settings);
   const Axis axis = detail::new_axis(settings);
   if (detail::attributes(*state_, axis)) return detail::attribute_like(*state_, data, asked);
+  if (detail::attributes(*state_, Axis::cols) && !asked.is_set("new")) {
+    detail::refuse("the model's samples are columns, so new ones need ",
+                   detail::option("new", "columns"));
+  }
+  detail::tell_of_idle_terms(input.context, asked);
   if (axis == Axis::cols) return detail::transform_columns(*state_, input, asked);
 
   const GivenFactor h = detail::whole_h(*state_);
@@ -141,10 +171,8 @@ DNMF_INLINE Model Model::transform(const Dataset& data, const Settings& given) c
   task.options.fixed_h = h.shape().rows;
   task.model_h = h;
   detail::inherit_penalty(task, asked, *state_);
-  if (const std::vector<double>& weights = state_->column_weights;
-      !weights.empty() && !input.weights) {
-    task.model_weights = DenseView{weights.data(), 1, std::ssize(weights)};
-  }
+  task.model_weights = detail::inherited_weights(*state_, input);
+  task.named = detail::names_given(asked);
   task.given.model = state_->columns;
   task.robust_scale = detail::number_at(state_->record, "robust_scale");
   task.names = state_->record.value("components", std::vector<std::string>{});

@@ -111,7 +111,7 @@ class Automatic {
       for (RunSpec& run : starts_) run.given[long_axis_] = {};
       has_new_lines_ = place_ > 0;
     }
-    matrix_ = now.purpose == temper ? tempered(lines_, whole_.scan.threads) : lines_;
+    matrix_ = now.purpose == temper ? tempered(whole_, lines_) : lines_;
     if (now.purpose != standardise) return;
     standardised_.emplace(whole_, stride_ == 1 ? whole_.a : lines_.a);
     matrix_ = {standardised_->matrix(), lines_.batcher};

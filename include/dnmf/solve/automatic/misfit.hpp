@@ -3,7 +3,7 @@
 
 #include <dnmf/cpu/kernels/sparse.hpp>
 #include <dnmf/solve/fitted_factors.hpp>
-#include <dnmf/solve/line_values.hpp>
+#include <dnmf/view/line_values.hpp>
 
 namespace dnmf::detail {
 
@@ -126,12 +126,12 @@ struct FittedMatrix {
   }
 
   bool add_on_device(const Misfit<T>& misfit, Axis axis, const LineValues<double>& sums) const {
-    const auto on_device = weights ? nullptr : scanner();
-    const EntryTerm<T> term{.kind = EntryTerm<T>::Kind::misfit,
-                            .factors = {factors.rows.view(), factors.cols.view()},
-                            .misfit = misfit,
-                            .holdout = holdout};
-    return on_device &&
+    const auto on_device = scanner();
+    EntryTerm<T> term{.kind = EntryTerm<T>::Kind::misfit,
+                      .factors = {factors.rows.view(), factors.cols.view()},
+                      .misfit = misfit,
+                      .holdout = holdout};
+    return on_device && weigh(term, a, weights, whole.loss.observed_only) &&
            on_device->sum_lines(axis, term, fit.plan.spare_device_bytes, &sums[sums.lines.begin]);
   }
 

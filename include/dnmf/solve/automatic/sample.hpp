@@ -146,7 +146,7 @@ class Sampler {
 
   /// In memory or, given a folder, streamed from a scratch file there.
   AnyMatrix<T> take(const std::filesystem::path* spill_to) {
-    storage_ = spill_to ? Storage::spilled(bytes(), *spill_to) : Storage{bytes()};
+    storage_ = Storage{bytes(), spill_to};
     BatchSlot<T> slot{storage_};
     AnyMatrix<T> held{a_.comm(), layout_, offsets_.empty() ? dense(slot) : sparse(slot)};
     storage_.evict();
@@ -215,9 +215,9 @@ class Sampler {
 /// Not collective. This process's block of a sample, drawn on the GPU that holds the matrix; or
 /// null if none does, or if that would take more than `room` bytes there.
 template <Scalar T>
-std::shared_ptr<BatchSource<T>> sampled_on_device(const Problem<T>& whole, const Sample& sample,
-                                                  Index room) {
-  const auto scanner = scanner_of(whole.a, whole.work.resources, whole.plan);
+std::shared_ptr<BatchSource<T>> sampled_on_device(const Problem<T>& whole, const AnyMatrix<T>& from,
+                                                  const Sample& sample, bool scales, Index room) {
+  const auto scanner = scanner_of(from, whole.work.resources, whole.plan);
   if (!scanner) return nullptr;
   const Block mine = whole.a.block();
   ByAxis<ChosenLines> chosen;
@@ -226,7 +226,7 @@ std::shared_ptr<BatchSource<T>> sampled_on_device(const Problem<T>& whole, const
   for (Index i = lines.begin; i < lines.end; ++i) {
     if (sample.place_of(i) < 0) continue;
     chosen[sample.axis].places.push_back(i - lines.begin);
-    chosen[sample.axis].scales.push_back(sample.scale_of(i));
+    chosen[sample.axis].scales.push_back(scales ? sample.scale_of(i) : 1);
   }
   return scanner->copy(chosen, sample.layout.block(whole.a.comm().rank()), room);
 }
@@ -255,23 +255,24 @@ PreparedMatrix<T> sampled(const Problem<T>& whole, const Sample& sample) {
   const Plan& plan = whole.plan;
   BatchLimits limits = limits_for_sample(whole);
   Index& budget = limits.host_memory;
-  const auto take = [&](const AnyMatrix<T>& from, bool scales) {
+  const auto take_on_host = [&](const AnyMatrix<T>& from, bool scales) {
     Sampler<T> sampler =
         together(comm, [&] { return Sampler<T>{from, sample, whole.scan, scales}; });
     const bool spills = max_of<Index>(comm, sampler.bytes() > budget / 2 ? 1 : 0) > 0;
     if (!spills) budget -= sampler.bytes();
     return together(comm, [&] { return sampler.take(spills ? &plan.scratch : nullptr); });
   };
-  const auto take_entries = [&]() -> AnyMatrix<T> {
+  const auto take = [&](const AnyMatrix<T>& from, bool scales) -> AnyMatrix<T> {
     // As much again is set aside, for a matrix that stands in for the sample.
     const Index room = (limits.memory - plan.device_bytes) / 2;
-    const auto drawn = together(comm, [&] { return sampled_on_device(whole, sample, room); });
-    if (max_of<Index>(comm, drawn ? 0 : 1) > 0) return take(whole.a, true);
+    const auto drawn =
+        together(comm, [&] { return sampled_on_device(whole, from, sample, scales, room); });
+    if (max_of<Index>(comm, drawn ? 0 : 1) > 0) return take_on_host(from, scales);
     const AnyMatrix<T> on_device{comm, sample.layout, StreamedBlock<T>{drawn}};
     limits.memory -= 2 * BlockReader<T>{on_device}.bytes(on_device.block());
     return on_device;
   };
-  const AnyMatrix<T> a = take_entries();
+  const AnyMatrix<T> a = take(whole.a, true);
   std::optional<AnyMatrix<T>> weights;
   if (whole.prepared.weights) weights = take(*whole.prepared.weights, false);
   PreparedMatrix<T> matrix{a, AutoBatcher{limits}};

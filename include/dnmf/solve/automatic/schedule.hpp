@@ -191,10 +191,10 @@ class Strategy {
     const bool on_simplex = objective_.simplex().has_value();
     Steps steps{.kind = lifted, .extrapolated = 1};
     if (is_least_squares(objective_)) {
-      steps = {.kind = on_simplex ? hals : exact, .sweeps = tuning::held_sweeps};
+      steps = Steps{.kind = on_simplex ? hals : exact, .sweeps = tuning::held_sweeps};
     } else if (has_newton_steps(objective_) &&
                (on_simplex || rank_ <= tuning::newton_rank_if_held)) {
-      steps = {.kind = on_simplex ? newton : exact, .sweeps = tuning::held_newton_sweeps};
+      steps = Steps{.kind = on_simplex ? newton : exact, .sweeps = tuning::held_newton_sweeps};
     }
     return {.purpose = Stage::Purpose::hold,
             .steps = steps,

@@ -2,68 +2,31 @@
 #pragma once
 
 #include <dnmf/solve/automatic/tuning.hpp>
-#include <dnmf/solve/line_values.hpp>
 #include <dnmf/solve/problem.hpp>
+#include <dnmf/view/line_values.hpp>
+#include <dnmf/view/view.hpp>
 
 namespace dnmf::detail {
 
-/// Another matrix, with a change made to each line as it is read. A plan keeps its batches where
-/// there is room, and else the change is made again for each pass.
+/// Collective. A matrix after some steps: a copy on the GPU that holds it, or else one that is
+/// changed as it is read. A plan keeps the batches of that where there is room.
 template <Scalar T>
-class ChangedSource final : public BatchSource<T> {
- public:
-  /// It gets a line, and where to write its new values.
-  using Change = std::function<void(const Line<T>&, T*)>;
-
-  ChangedSource(const AnyMatrix<T>& a, int threads, Change change)
-      : a_(a), threads_(threads), change_(std::move(change)) {}
-
-  Batch<T> read(Block block, BatchSlot<T>& slot) override {
-    const Batch<T> batch = a_.read(block, room_);
-    const auto* const sparse = std::get_if<SparseView<T>>(&batch);
-    if (sparse == nullptr) {
-      const Axis major = std::get<DenseView<const T>>(batch).major();
-      const DenseView<T> out = slot.dense(block.shape(), major);
-      for_each_line<T>(batch, block, threads_, [&](int, const Line<T>& line) {
-        change_(line, out.data + (line.number - block.along(major).begin) * line.size);
-      });
-      return out.as_const();
-    }
-    const Index first = sparse->offsets[0];
-    const SparseArrays<T> out = slot.sparse(block.shape(), sparse->entries(), sparse->compressed);
-    for (Index i = 0; i <= sparse->lines(); ++i) out.offsets[i] = sparse->offsets[i] - first;
-    for_each_line<T>(batch, block, threads_, [&](int, const Line<T>& line) {
-      const Index at = line.values - sparse->values - first;
-      std::copy_n(line.indices, line.size, out.indices + at);
-      change_(line, out.values + at);
-    });
-    return out.view();
-  }
-  bool is_sparse() const override { return a_.is_sparse(); }
-  Axis major() const override { return a_.major(); }
-  Index entries(Block block) const override { return a_.entries(block); }
-  void read_ahead(Block block) override { a_.read_ahead(block); }
-
- private:
-  BlockReader<T> a_;
-  int threads_;
-  Change change_;
-  BatchSlot<T> room_;
-};
-
-template <Scalar T>
-AnyMatrix<T> changed(const AnyMatrix<T>& a, int threads, typename ChangedSource<T>::Change change) {
-  return {a.comm(), a.layout(),
-          StreamedBlock<T>{std::make_shared<ChangedSource<T>>(a, threads, std::move(change))}};
+AnyMatrix<T> changed(const Problem<T>& whole, const AnyMatrix<T>& a, std::vector<ViewStep> steps) {
+  const Plan& plan = whole.plan;
+  MatrixView<T> view{a, {16 * whole.scan.batch_bytes, plan.scratch, whole.scan.threads}};
+  // The other half is for a sample, or for the stand-in's own fit.
+  view.gpu = {whole.work.resources.scanners,
+              plan.x_spilled || plan.y_spilled ? 0 : plan.spare_device_bytes / 2};
+  for (ViewStep& step : steps) view.add(std::move(step));
+  const std::optional<AnyMatrix<T>> copy = view.on_device();
+  return copy ? *copy : view.streamed();
 }
 
-/// The matrix with the square roots of its weights. Uneven weights make poor minima.
+/// Collective. The matrix with the square roots of its weights. Uneven weights make poor minima.
 template <Scalar T>
-PreparedMatrix<T> tempered(const PreparedMatrix<T>& matrix, int threads) {
+PreparedMatrix<T> tempered(const Problem<T>& whole, const PreparedMatrix<T>& matrix) {
   PreparedMatrix<T> easier{matrix.a, matrix.batcher};
-  easier.weights = changed(*matrix.weights, threads, [](const Line<T>& line, T* to) {
-    for (Index e = 0; e < line.size; ++e) to[e] = std::sqrt(line.values[e]);
-  });
+  easier.weights = changed(whole, *matrix.weights, {RootEntries{}});
   return easier;
 }
 
@@ -96,16 +59,9 @@ class Standardised {
   }
 
   AnyMatrix<T> matrix() const {
-    const auto copy = together(a_.comm(), [&] { return copy_on_device(); });
-    if (copy) return {a_.comm(), a_.layout(), StreamedBlock<T>{copy}};
-    return changed(a_, whole_.scan.threads, [scales = scales_](const Line<T>& line, T* to) {
-      const double own = scales[line.axis][line.number];
-      const LineValues<double>& across = scales[other(line.axis)];
-      const double* const others = &across[line.first];
-      for (Index e = 0; e < line.size; ++e) {
-        to[e] = static_cast<T>(own * others[line.indices ? line.indices[e] : e] * line.values[e]);
-      }
-    });
+    return changed(
+        whole_, a_,
+        {ScaleLines{Axis::rows, scales_.rows.list}, ScaleLines{Axis::cols, scales_.cols.list}});
   }
 
   /// Factors of the matrix as those of the stand-in or, with `back`, the other way.
@@ -128,33 +84,15 @@ class Standardised {
   }
 
  private:
-  std::unique_ptr<DeviceScanner<T>> scanner() const {
-    return scanner_of(a_, whole_.work.resources, whole_.plan);
-  }
-  /// The other half is for a sample, or for the stand-in's own fit.
-  Index device_room() const { return whole_.plan.spare_device_bytes / 2; }
-
   bool add_on_device() const {
-    const auto on_device = scanner();
+    const auto on_device = scanner_of(a_, whole_.work.resources, whole_.plan);
     const auto add_up = [&](Axis axis) {
-      return on_device->sum_lines(axis, {}, device_room(),
-                                  &scales_[axis][scales_[axis].lines.begin]);
+      return on_device->sum_lines(axis, {}, whole_.plan.spare_device_bytes,
+                                  scales_[axis].list.data());
     };
     // The longer side needs the more room, so if that is done then so is the other.
     const Axis longer = a_.block().rows.size() > a_.block().cols.size() ? Axis::rows : Axis::cols;
     return on_device && add_up(longer) && add_up(other(longer));
-  }
-
-  std::shared_ptr<BatchSource<T>> copy_on_device() const {
-    const auto on_device = scanner();
-    if (!on_device) return nullptr;
-    ByAxis<ChosenLines> chosen;
-    for (const Axis axis : both_axes) {
-      const Range lines = scales_[axis].lines;
-      chosen[axis] = ChosenLines::all(lines.size());
-      std::copy_n(&scales_[axis][lines.begin], lines.size(), chosen[axis].scales.begin());
-    }
-    return on_device->copy(chosen, a_.block(), device_room());
   }
 
   void add(const Line<T>& line) const {

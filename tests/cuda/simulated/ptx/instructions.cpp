@@ -102,9 +102,17 @@ Action comparison(Text name) {
   return nullptr;
 }
 
+/// The sum, rounded toward zero. What rounding to nearest has lost is found as Knuth does.
+template <std::floating_point T>
+T add_toward_zero(T a, T b) {
+  const T sum = a + b, of_b = sum - a, lost = (a - (sum - of_b)) + (b - of_b);
+  return lost != 0 && (lost < 0) != (sum < 0) ? std::nextafter(sum, T{0}) : sum;
+}
+
 template <std::floating_point T>
 Action arithmetic(Text name) {
   if (name == "add" || name == "add.rn") return of<T, 2>(std::plus{});
+  if (name == "add.rz") return apply<add_toward_zero<T>, T, T>;
   if (name == "sub" || name == "sub.rn") return of<T, 2>(std::minus{});
   if (name == "mul" || name == "mul.rn") return of<T, 2>(std::multiplies{});
   if (name == "div.rn" || name == "div.approx") return of<T, 2>(std::divides{});

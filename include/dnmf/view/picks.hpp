@@ -19,6 +19,10 @@ struct ViewLimits {
   Index piece_bytes() const { return memory > 0 ? std::clamp(memory / 16, 64_KiB, 4_MiB) : 4_MiB; }
   /// The longest list that stays in memory.
   Index list_bytes() const { return memory > 0 ? std::max(memory / 16, 6_MiB) : Index{1} << 62; }
+  /// The folder for a list of so many bytes, or null if it stays in memory.
+  const std::filesystem::path* spill_for(Index bytes) const {
+    return bytes > list_bytes() ? &scratch : nullptr;
+  }
 };
 
 /// A value for each of some lines, zero at first. A long list lies in a scratch file, and takes
@@ -28,10 +32,9 @@ class PerLine {
  public:
   PerLine() = default;
   PerLine(Index size, const ViewLimits& limits)
-      : storage_(size * size_of<T> > limits.list_bytes()
-                     ? Storage::spilled(size * size_of<T>, limits.scratch)
-                     : Storage{size * size_of<T>}),
-        size_(size) {}
+      : PerLine(size, limits.spill_for(size * size_of<T>)) {}
+  PerLine(Index size, const std::filesystem::path* spill_to)
+      : storage_(size * size_of<T>, spill_to), size_(size) {}
 
   Index size() const { return size_; }
   T* data() const { return storage_.as<T>(); }
@@ -146,6 +149,20 @@ PerLine<T> picked(const PerLine<T>& list, const Picks& picks, Range some, const 
   } else {
     for_each_evicting<scattered>(some, take, list, found, picks);
   }
+  return found;
+}
+
+/// The part of some picked columns, from a list that has `groups` values side by side for each
+/// column and begins at column `first`.
+inline PerLine<double> picked_by_group(const PerLine<double>& list, Index groups,
+                                       const Picks& picks, Range some, const ViewLimits& limits,
+                                       Index first = 0) {
+  if (groups == 1) return picked(list, picks, some, limits, first);
+  PerLine<double> found{some.size() * groups, limits};
+  const auto take = [&](Index j) {
+    std::copy_n(&list[(picks[j] - first) * groups], groups, &found[(j - some.begin) * groups]);
+  };
+  for_each_evicting<scattered>(some, take, list, found, picks);
   return found;
 }
 

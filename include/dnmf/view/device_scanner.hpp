@@ -37,20 +37,38 @@ class Misfit {
   T zeros_ = 0;
 };
 
-/// What each stored entry adds to the sum of its line.
+/// What each stored entry a, whose estimate is e, adds to the sum of its line. One that is NaN adds
+/// nothing of its own.
 template <Scalar T>
 struct EntryTerm {
   enum class Kind {
-    value,
-    misfit,      ///< but nothing if the hold-out hides it
-    unexplained  ///< 1 if it is above 0, and no component is in both its row and its column
+    power,          ///< (a·its row's scale − its column's origin) to the power 0, 1 or 2
+    stored,         ///< 1, even for NaN
+    nonzero,        ///< 1 if it is not 0
+    product,        ///< a times its row of the one factor that is given, with a sum for each column
+    misfit,         ///< but nothing if the hold-out hides it
+    squared_error,  ///< (a − e)², less e² with `less_zeros`; only where an active hold-out hides it
+    unexplained     ///< 1 if it is above 0, and no component is in both its row and its column
   };
 
-  Kind kind = Kind::value;
+  Kind kind = Kind::power;
   ByAxis<DenseView<const T>> factors{};  ///< tall and padded, for the block's own lines
   Misfit<T> misfit{};
   Holdout holdout{};
+  int power = 1;
+  const double* row_scales = nullptr;
+  const double* column_origins = nullptr;
+  bool less_zeros = false;
+  const BatchSource<T>* weights = nullptr;  ///< see `weigh`
+
+  /// How many sums each line has.
+  Index sums() const {
+    return kind == Kind::product ? std::max(factors.rows.cols, factors.cols.cols) : 1;
+  }
 };
+
+/// What a copy does to each entry, after scaling it.
+enum class EntryChange { none, clip, log1p, root };
 
 /// Some rows or columns of a block, and what to multiply each by.
 struct ChosenLines {
@@ -73,11 +91,12 @@ class DeviceScanner {
 
   /// It returns false if the rules forbid an entry.
   virtual bool survey(const SurveyRules& rules, Index room, Survey& found) = 0;
-  /// `sums` has a place for each of the block's lines along the axis.
+  /// `sums` has a place for each of the block's lines along the axis, for one sum after another.
   virtual bool sum_lines(Axis axis, const EntryTerm<T>& term, Index room, double* sums) = 0;
   /// A block on the device that has the chosen lines, and is the part `where` of its own matrix.
   virtual std::shared_ptr<BatchSource<T>> copy(const ByAxis<ChosenLines>& chosen, Block where,
-                                               Index room) = 0;
+                                               Index room,
+                                               EntryChange change = EntryChange::none) = 0;
 };
 
 struct DeviceScanners {
@@ -85,6 +104,18 @@ struct DeviceScanners {
   using Open = std::unique_ptr<DeviceScanner<T>> (*)(const BatchSource<T>&);
 
   std::tuple<Open<float>, Open<double>> open;
+
+  /// The source must be on a GPU.
+  template <Scalar T>
+  std::unique_ptr<DeviceScanner<T>> of(const BatchSource<T>& source) const {
+    return std::get<Open<T>>(open)(source);
+  }
+};
+
+/// A GPU's scanners, or null, and the bytes that each of their calls may take.
+struct DeviceRoom {
+  const DeviceScanners* scanners = nullptr;
+  Index bytes = 0;
 };
 
 /// A source whose entries lie in a GPU's memory.
@@ -117,7 +148,19 @@ std::unique_ptr<DeviceScanner<T>> scanner_of(const AnyMatrix<T>& a, const Resour
   if (resources.scanners == nullptr || plan.x_spilled || plan.y_spilled || !device_source(a)) {
     return nullptr;
   }
-  return std::get<DeviceScanners::Open<T>>(resources.scanners->open)(*BlockReader<T>{a}.streamed());
+  return resources.scanners->of<T>(*BlockReader<T>{a}.streamed());
+}
+
+/// Has a term multiplied by the weights of A's entries, if there are any. It returns false unless
+/// they are on the GPU too, and store the same entries in the same order.
+template <Scalar T>
+bool weigh(EntryTerm<T>& term, const AnyMatrix<T>& a, const std::optional<AnyMatrix<T>>& weights,
+           bool observed_only) {
+  if (!weights) return true;
+  const BlockReader<T> entries{a}, own{*weights};
+  term.weights = own.streamed();
+  return device_source(*weights) && own.major() == entries.major() &&
+         own.is_sparse() == entries.is_sparse() && (observed_only || !own.is_sparse());
 }
 
 }  // namespace dnmf::detail

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dnmf/comm/collective.hpp>
-#include <dnmf/core/storage.hpp>
+#include <dnmf/view/picks.hpp>
 
 namespace dnmf::detail {
 
@@ -12,22 +12,21 @@ class LineValues {
  public:
   LineValues() = default;
   LineValues(Range range, const std::filesystem::path* spill_to)
-      : lines(range),
-        storage_(spill_to ? Storage::spilled(range.size() * size_of<Value>, *spill_to)
-                          : Storage{range.size() * size_of<Value>}) {}
+      : lines(range), list(range.size(), spill_to) {}
 
   Range lines;  ///< in the whole matrix
+  PerLine<Value> list;
 
   Value& operator[](Index line) const {
-    if (line % piece == piece - 1) storage_.evict();
-    return storage_.as<Value>()[line - lines.begin];
+    if (line % piece == piece - 1) list.evict();
+    return list[line - lines.begin];
   }
 
   /// Collective. Adds the values up over the processes that hold the same lines.
   void sum_over(const AnyCommunicator& sharers) const {
     for_each_piece(lines, piece, [&](Range some) {
       sum_in_place(sharers, std::span(&(*this)[some.begin], some.size()));
-      storage_.evict();
+      list.evict();
     });
   }
 
@@ -40,8 +39,6 @@ class LineValues {
 
  private:
   static constexpr Index piece = 64_KiB;
-
-  Storage storage_;
 };
 
 }  // namespace dnmf::detail

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <dnmf/matrix/lines.hpp>
-#include <dnmf/prepare/groups.hpp>
+#include <dnmf/view/picks.hpp>
 
 #include <cmath>
+#include <functional>
 
 namespace dnmf::detail {
 
@@ -19,6 +20,14 @@ struct ClipEntries {};
 
 /// a ← ln(1 + a), for positive entries.
 struct LogEntries {};
+
+/// a ← √a
+struct RootEntries {};
+
+/// Any other change, which only the host can make. It gets a line, and its values to overwrite. No
+/// lines may be selected after it.
+template <Scalar T>
+using EditLines = std::function<void(const Line<T>&, T*)>;
 
 /// a ← a times the factor of its row, or of its column.
 struct ScaleLines {
@@ -58,8 +67,9 @@ struct MeasureRows {
   PerLine<double> factors;  ///< of this process's rows
 };
 
-using ViewStep = std::variant<CheckEntries, ClipEntries, LogEntries, ScaleLines, ScaleWithinGroups,
-                              WeighByUncertainty, MeasureRows>;
+using ViewStep =
+    std::variant<CheckEntries, ClipEntries, LogEntries, RootEntries, EditLines<float>,
+                 EditLines<double>, ScaleLines, ScaleWithinGroups, WeighByUncertainty, MeasureRows>;
 
 /// Runs steps on a line of a view, in place.
 template <Scalar T>
@@ -93,6 +103,15 @@ struct LineEditor {
     for (Index e = 0; e < line.size; ++e) {
       if (values[e] > 0) values[e] = std::log1p(values[e]);
     }
+  }
+
+  void operator()(RootEntries) const {
+    for (Index e = 0; e < line.size; ++e) values[e] = std::sqrt(values[e]);
+  }
+
+  template <Scalar Of>
+  void operator()(const EditLines<Of>& edit) const {
+    if constexpr (std::same_as<Of, T>) edit(line, values);
   }
 
   void operator()(const ScaleLines& scale) const {

@@ -1,7 +1,7 @@
 // The batches of a view of A, made from its input a small piece at a time.
 #pragma once
 
-#include <dnmf/prepare/steps.hpp>
+#include <dnmf/view/steps.hpp>
 
 namespace dnmf::detail {
 
@@ -223,9 +223,10 @@ class ViewSource final : public BatchSource<T> {
   void fill(const Run& run, const SparseArrays<T>& out, Index first, Index most_entries) {
     Index* const offsets = out.offsets + first;
     const Index lines = run.where.along(axis_).size();
+    const SparseView<T> piece = std::get<SparseView<T>>(run.piece);
     for_each_line_of(run, [&](Index i, Index line) {
-      Index count = 0;
-      for_each_picked(run, line, [&](Index, T) { ++count; });
+      Index count = across_.is_all() ? piece.offsets[line + 1] - piece.offsets[line] : 0;
+      if (!across_.is_all()) for_each_picked(run, line, [&](Index, T) { ++count; });
       offsets[i + 1] = count;
     });
     std::partial_sum(offsets, offsets + lines + 1, offsets);
@@ -239,7 +240,11 @@ class ViewSource final : public BatchSource<T> {
         indices[size] = static_cast<SparseIndex>(index);
         values[size++] = value;
       };
-      if (across_.rises()) {
+      if (across_.is_all()) {
+        size = offsets[i + 1] - offsets[i];
+        std::copy_n(piece.indices + piece.offsets[line], size, indices);
+        std::copy_n(piece.values + piece.offsets[line], size, values);
+      } else if (across_.rises()) {
         for_each_picked(run, line, store);
       } else {
         std::vector<std::pair<Index, T>> entries;

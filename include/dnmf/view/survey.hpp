@@ -5,7 +5,7 @@
 #include <dnmf/core/option_name.hpp>
 #include <dnmf/cpu/kernels/totals.hpp>
 #include <dnmf/matrix/lines.hpp>
-#include <dnmf/solve/device_scanner.hpp>
+#include <dnmf/view/device_scanner.hpp>
 
 #include <bit>
 #include <cmath>
@@ -32,13 +32,14 @@ struct SurveyRules {
   bool of_weights = false;  ///< whether the matrix is that of the weights
   Holdout first_fold{};
   double scale = 1;
+  bool allows_negative = false;
 
   bool operator==(const SurveyRules&) const = default;
 
   template <Scalar T>
   DNMF_HOST_DEVICE bool allow(T value) const {
     if (std::isnan(value)) return allows_nan && !of_weights;
-    return (value > 0 || (value == 0 && allows_zero)) && !std::isinf(value);
+    return (value > 0 || (value == 0 ? allows_zero : allows_negative)) && !std::isinf(value);
   }
 };
 

@@ -1,7 +1,7 @@
 // The one view of A: every change that a matrix undergoes on its way into a fit.
 #pragma once
 
-#include <dnmf/prepare/view_source.hpp>
+#include <dnmf/view/on_device.hpp>
 
 namespace dnmf::detail {
 
@@ -21,7 +21,7 @@ inline Layout layout_to_pick_from(Layout wanted, const Picks& rows, const Picks&
 
 /// A matrix with lines left out or reordered, entries hidden, and values changed. Describing one
 /// reads nothing; `held` then applies it once, and `streamed` to each batch. Every process must
-/// describe the same view. Only those two calls are collective.
+/// describe the same view. Only the calls that apply it are collective.
 template <Scalar T>
 class MatrixView {
  public:
@@ -33,6 +33,9 @@ class MatrixView {
   MatrixView(const AnyMatrix<T>& a, Layout layout, Picks rows, Picks cols, ViewLimits limits)
       : recipe_{a, std::move(layout), std::move(rows), std::move(cols)},
         limits_(std::move(limits)) {}
+
+  /// What `on_device` may use. Every process must have scanners, or none.
+  DeviceRoom gpu{};
 
   const AnyMatrix<T>& input() const { return recipe_.input; }
   const AnyCommunicator& comm() const { return input().comm(); }
@@ -89,6 +92,16 @@ class MatrixView {
   AnyMatrix<T> streamed() const {
     if (changes_nothing()) return input();
     return {comm(), layout(), together(comm(), [&] { return StreamedBlock<T>{source()}; })};
+  }
+
+  bool may_be_made_on_device() const { return suits_device(recipe_, gpu); }
+
+  /// Collective. The view as a matrix on the GPUs that hold its input, if all of them can make it.
+  std::optional<AnyMatrix<T>> on_device() const {
+    if (gpu.scanners == nullptr) return std::nullopt;
+    const auto made = together(comm(), [&] { return made_on_device(recipe_, gpu); });
+    if (max_of<Index>(comm(), made ? 0 : 1) > 0) return std::nullopt;
+    return AnyMatrix<T>{comm(), layout(), StreamedBlock<T>{made}};
   }
 
   /// Collective. The view as a matrix in memory. With `in_place`, a block that dnmf owns may be
@@ -149,5 +162,13 @@ class MatrixView {
   Index most_entries_ = std::numeric_limits<Index>::max();
   std::shared_ptr<Index> bytes_read_ = std::make_shared<Index>(0);
 };
+
+/// Collective. A matrix with an edit made to each line as it is read.
+template <Scalar T>
+AnyMatrix<T> edited(const AnyMatrix<T>& a, const ViewLimits& limits, EditLines<T> edit) {
+  MatrixView<T> view{a, limits};
+  view.add(ViewStep{std::in_place_type<EditLines<T>>, std::move(edit)});
+  return view.streamed();
+}
 
 }  // namespace dnmf::detail
