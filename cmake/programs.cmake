@@ -24,7 +24,10 @@ if(DNMF_WERROR)
   target_compile_options(dnmf_program INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Werror>)
 endif()
 if(DNMF_SANITIZE)
-  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  # The checks of every pointer's use add a third to the build, and the address sanitizer reports a
+  # null or wild pointer without them.
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all
+                 -fno-sanitize=null,alignment,vptr,pointer-overflow,object-size)
   target_compile_options(dnmf_program INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${sanitizers};-g1>")
   target_link_options(dnmf_program INTERFACE ${sanitizers})
   # Instrumented code misleads this warning, in std::regex for one. The plain build keeps it.

@@ -22,11 +22,12 @@ add_custom_target(dnmf_unit_tests)
 
 # dnmf_add_test(NAME SOURCES ... [LIBRARIES ...] [PROCESSES 1 3] [LABELS ...])
 # Builds test_NAME and registers it as NAME-npN for each process count. The sanitizers run the
-# first two counts.
+# first two counts. The sources are one unit, since the headers take longer than the tests.
 function(dnmf_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;PROCESSES;LABELS")
   add_executable(test_${name} ${arg_SOURCES})
   target_link_libraries(test_${name} PRIVATE dnmf_test_main ${arg_LIBRARIES})
+  set_target_properties(test_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   add_dependencies(dnmf_unit_tests test_${name})
   if(NOT arg_PROCESSES)
     set(arg_PROCESSES 1)

@@ -1,12 +1,12 @@
 add_library(api_pins OBJECT core.cpp components.cpp)
 target_link_libraries(api_pins PRIVATE dnmf_test_main dnmf::io)
+set_target_properties(api_pins PROPERTIES UNITY_BUILD ON)
 if(TARGET dnmf::nccl)
   target_link_libraries(api_pins PRIVATE dnmf::nccl)
   target_compile_definitions(api_pins PRIVATE DNMF_TEST_NCCL)
 endif()
 
-dnmf_add_test(api SOURCES stored.cpp PROCESSES 1 3)
-target_sources(test_api PRIVATE ensembles.cpp defaults.cpp)
+dnmf_add_test(api SOURCES stored.cpp ensembles.cpp defaults.cpp PROCESSES 1 3)
 target_compile_definitions(test_api PRIVATE DNMF_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
 add_test(NAME api-flags

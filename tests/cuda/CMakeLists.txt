@@ -12,6 +12,7 @@ target_link_libraries(cuda_headers INTERFACE ${CMAKE_DL_LIBS})
 
 add_library(cuda_results OBJECT results.cpp weights.cpp)
 target_link_libraries(cuda_results PUBLIC dnmf_test_main cuda_headers)
+set_target_properties(cuda_results PROPERTIES UNITY_BUILD ON)
 
 add_library(cuda_fit OBJECT fit.cu)
 target_link_libraries(cuda_fit PRIVATE dnmf_test_main dnmf_precompiled_cuda)

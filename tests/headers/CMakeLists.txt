@@ -62,4 +62,4 @@ set_tests_properties(headers-a_missing_include_is_noticed PROPERTIES
 
 # Warnings in a template show only once it is instantiated, and some only once it is optimised.
 add_test(NAME headers-solver_under_clang
-         COMMAND ${clang} -O2 -c ${PROJECT_SOURCE_DIR}/examples/application/from_file.cpp)
+         COMMAND ${clang} -O2 -c ${PROJECT_SOURCE_DIR}/examples/first_factorisation.cpp)

@@ -1,4 +1,2 @@
 dnmf_add_test(models SOURCES gaps.cpp unmixing.cpp automatic.cpp minima.cpp terms.cpp promises.cpp
               lacking_columns.cpp groups.cpp noisy.cpp LIBRARIES dnmf_runtime PROCESSES 1 4)
-# One unit, since the headers take longer than the tests.
-set_target_properties(test_models PROPERTIES UNITY_BUILD ON)

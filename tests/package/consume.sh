@@ -80,6 +80,8 @@ git)
   git -C origin add .
   git -C origin -c user.name=test -c user.email=test@example.org -c commit.gpgsign=false \
     commit -q -m "A release"
+  # The case `folder` compiles a whole fit with the same target.
+  printf '%s\n' '#include <dnmf/core/version.hpp>' 'int main() {}' >app/first_factorisation.cpp
   configure_app -DFROM=git -DDNMF_URL="file://$work/origin"
   cmake --build build
   build/app
