@@ -32,12 +32,17 @@ MPI_Comm from_fortran(int handle) {
   return comm;
 }
 
+/// Collective.
+void check_same(const AnyCommunicator& comm, int mine, const char* what) {
+  const Index least = -detail::max_of<Index>(comm, -Index{mine});
+  if (detail::max_of<Index>(comm, mine) != least) refuse("the processes' ", what, " differ");
+}
+
 /// Collective. `wrap`, with the partition that a C constant names.
 template <std::copyable View>
 dnmf_matrix wrapped(const AnyCommunicator& comm, int sharing, const View& mine) {
   const int size = comm.size();
-  const std::int64_t least = -detail::max_of<Index>(comm, -Index{sharing});
-  if (detail::max_of<Index>(comm, sharing) != least) refuse("the processes' sharings differ");
+  check_same(comm, sharing, "sharings");
   if (sharing == DNMF_WHOLE) return {together(comm, [&] { return LabelledMatrix{mine}; })};
   const int rows = sharing == DNMF_BY_ROWS ? size : sharing == DNMF_BY_COLUMNS ? 1 : sharing;
   if (rows < 1 || size % rows != 0) {
@@ -50,20 +55,23 @@ dnmf_matrix wrapped(const AnyCommunicator& comm, int sharing, const View& mine) 
 /// Collective.
 template <Scalar T>
 dnmf_matrix numbered(const AnyCommunicator& comm, Numbering numbering, const AnyMatrix<T>& mine) {
-  const auto* const dense = std::get_if<DenseBlock<T>>(&mine.local());
-  const auto* const sparse = std::get_if<SparseBlock<T>>(&mine.local());
-  const bool is_sparse = detail::max_of<Index>(comm, sparse ? 1 : 0) > 0;
+  const detail::BlockReader<T> reader{mine};
+  const bool is_sparse = detail::max_of<Index>(comm, reader.is_sparse() ? 1 : 0) > 0;
   together(comm, [&] {
-    if (mine.comm().size() == 1 && (is_sparse ? sparse != nullptr : dense != nullptr)) return;
-    refuse(
-        "global numbers need blocks of floats or doubles, all dense or all sparse, made with "
-        "DNMF_WHOLE");
+    if (mine.comm().size() == 1 && reader.is_sparse() == is_sparse) return;
+    refuse("global numbers need blocks that are all dense or all sparse, made with DNMF_WHOLE");
   });
-  const auto with_numbers = [&]<LocalBlock Local>(const Local& block) {
-    const DistMatrix<Local> ordered = numbering.follow(block.view(), block.storage());
+  // Integers are widened in the slot, and unsorted indices are sorted there.
+  const auto followed = [&]<std::copyable View>(View) {
+    const auto ordered = numbering.follow<T>([comm, mine, slot = BatchSlot<T>{}]() mutable {
+      return together(comm, [&] {
+        return std::get<View>(detail::BlockReader<T>{mine}.read(mine.block(), slot));
+      });
+    });
+    using Local = std::remove_cvref_t<decltype(ordered.local())>;
     return dnmf_matrix{NumberedMatrix<Local>{ordered, numbering}};
   };
-  return is_sparse ? with_numbers(*sparse) : with_numbers(*dense);
+  return is_sparse ? followed(SparseView<T>{}) : followed(DenseView<const T>{});
 }
 
 int set(dnmf_settings* settings, const char* name, const Settings::Value& value) {
@@ -195,6 +203,7 @@ int dnmf_matrix_dense(const dnmf_context* context, int sharing, int order, int64
   return handed_over(matrix, [&] {
     const AnyCommunicator& comm = given(context, "context")->value.comm;
     const Array mine{order, {rows, cols}, type, const_cast<void*>(values), leading};
+    check_same(comm, type, "types of values");
     return mine.visit(
         comm, [&](auto view) { return wrapped(comm, sharing, view.as_const()); }, stored_type_of);
   });
@@ -217,6 +226,7 @@ int dnmf_matrix_sparse(const dnmf_context* context, int sharing, int order, int6
       major_axis(order);
       return std::tuple{stored_type_of(type), integer_of(offset_type), integer_of(index_type)};
     });
+    check_same(comm, type, "types of values");
     return std::visit(as, std::get<0>(types), std::get<1>(types), std::get<2>(types));
   });
 }

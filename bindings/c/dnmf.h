@@ -130,8 +130,8 @@ int dnmf_matrix_sparse(const dnmf_context* context, int sharing, int order, int6
                        dnmf_matrix** matrix);
 /** Collective. A matrix of which each process has any rows, or any columns. `own` is this process's
  * block, made with DNMF_WHOLE, and `ids` are the global numbers of its lines, from 0. The entries
- * are copied into that order. A session copies them again at each refit, and gives back the
- * process's own lines of the factor. */
+ * are copied into that order by each fit, refit or online step, so the arrays must outlive the
+ * matrix. A session gives back the process's own lines of the factor. */
 int dnmf_matrix_numbered(const dnmf_context* context, const dnmf_matrix* own, int axis,
                          int64_t count, const int64_t* ids, dnmf_matrix** matrix);
 /** Copies the labels of all the rows, or all the columns, of the whole matrix. */

@@ -72,6 +72,11 @@ static void mistakes_get_a_status_and_a_message(dnmf_context* context, dnmf_sett
           "order");
   REFUSED(dnmf_matrix_dense(context, 5, DNMF_ROW_MAJOR, rows, cols, DNMF_FLOAT32, a, cols, &matrix),
           "sharing");
+  if (processes > 1) {
+    REFUSED(dnmf_matrix_dense(context, DNMF_BY_ROWS, DNMF_ROW_MAJOR, 2, 2,
+                              process == 0 ? DNMF_FLOAT64 : DNMF_FLOAT32, a, 2, &matrix),
+            "types of values");
+  }
   REFUSED(dnmf_run(context, "factorise", NULL), "factorise");
 }
 

@@ -39,4 +39,5 @@ fails 2 "has no 'flop'" "$dnmf" plan --shape 9x9 -k 2 --machine misspelt.json
 fails 2 "not both" "$dnmf" plan a.npy --shape 9x9 -k 2
 [[ $("$dnmf" plan --shape 200000x2000 -k 2:12 --machine two.json --json | jq .sample_stride) -gt 10 ]]
 fails 2 "must rise" "$dnmf" plan --shape 9x9 -k 4:2
+fails 2 "number of runs" "$dnmf" plan --shape 9x9 -k 2:4 --runs 2
 fails 2 "density" "$dnmf" plan --shape 9x9 -k 2 --density 0

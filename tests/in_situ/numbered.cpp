@@ -94,8 +94,8 @@ TEST_CASE("numbers that repeat, or are out of range, are refused on every proces
     return wrap(world(), two.view(), RowIds{ids});
   };
   REQUIRE_THROWS_WITH(wrapping({first, first == 0 ? 0 : first + 1}),
-                      Contains("row 0 is given twice"));
-  REQUIRE_THROWS_WITH(wrapping({first + 1, first + 2}), Contains("must be from 0 to"));
+                      Contains("row 1 (counting from 1) is given twice"));
+  REQUIRE_THROWS_WITH(wrapping({first + 1, first + 2}), Contains("1 past the last"));
   REQUIRE_THROWS_WITH(wrapping({world().rank()}), Contains("block is 2 x 4"));
 }
 

@@ -116,7 +116,7 @@ TEST_CASE("a resumed online fit ends as the unbroken one does, whatever the stor
   REQUIRE((resumed.fit.resume(folder.path()) && resumed.fit.lines() == 60));
   resumed.feed(a, {60, 120}, 20);
   REQUIRE(distance(resumed.modes(), unbroken.modes()) < 1e-4);
-  REQUIRE_THROWS_WITH(Feeder({.rank = 2}).fit.resume(folder.path()), Contains("another rank"));
+  REQUIRE_THROWS_WITH(Feeder({.rank = 2}).fit.resume(folder.path()), Contains("other settings"));
 }
 
 TEST_CASE("a bad piece is refused, and the online fit goes on as if it had not come") {

@@ -98,6 +98,16 @@ TEST_CASE("Weighted steps are those of the plain formulas, however the weights a
   }
 }
 
+TEST_CASE("A cap that has room for a matrix, but not for its weights too, streams both") {
+  const Matrix a = planted(4000, 30, 3, 1), weights = random_matrix(4000, 30, 2);
+  const Settings settings = steps(3, 2).with({{"weights", dense(weights)}, {"solver", "mu"}});
+  const Factors expected = factors_of(fit_of(dense(a), settings));
+  for (const double matrices : {1.3, 1.6, 1.9, 2.2}) {
+    const auto cap = static_cast<Index>(matrices * 8 * 4000 * 30 / world().size());
+    CHECK(gap(factors_of(fit_of(dense(a), settings.with({{"memory", cap}}))), expected) < 1e-9);
+  }
+}
+
 TEST_CASE("Observed entries predict the others, in a fit, a hold-out, a transform and a search") {
   const char* const loss = GENERATE("frobenius", "kl");
   const auto peaked = [](const Matrix& x) {

@@ -121,6 +121,27 @@ TEST_CASE("A consensus transforms its own rows to its W") {
   CHECK(distance(factors_of(model.transform(data)).w, factors_of(model).w) < 1e-3);
 }
 
+TEST_CASE("A consensus has the penalty that a fit has, on one factor alone too") {
+  const Dataset data{{.comm = world()}, dense(planted(48, 18, 3, 1))};
+  const Settings settings{{"rank", 3}, {GENERATE("l2_w", "l1_h"), 0.3}};
+  CHECK(consensus(data, settings.with({{"runs", 4}})).number("loss") ==
+        Approx(fit(data, settings).number("loss")).epsilon(0.05));
+}
+
+TEST_CASE("Each rank that a search keeps transforms its own rows to its W") {
+  const Dataset data{{.comm = world()}, dense(planted(48, 18, 2, 1))};
+  const Model found = select(data, {{"ranks", "2:3"},
+                                    {"runs", 5},
+                                    {"keep_ranks", true},
+                                    {"l2_w", 0.2},
+                                    {"l2_h", 0.05},
+                                    {"normalize", true}});
+  REQUIRE(found.number("rank") == 2);
+  for (const Model& kept : found.kept_ranks()) {
+    CHECK(distance(factors_of(kept.transform(data)).w, factors_of(kept).w) < 1e-2);
+  }
+}
+
 TEST_CASE("A stop at any stage of a large fit resumes to the unbroken one") {
   const LabelledMatrix a = dense(planted(24'000, 20, 3, 1));
   const Settings settings = steps(3, 12).with({{"loss", GENERATE("frobenius", "kl")}});

@@ -83,7 +83,7 @@ TEST_CASE("More labels than the cap holds are matched through scratch files") {
     };
   };
   const Match found = match_lines({"A", size, numbered(1000)}, {"B", size, numbered(1)},
-                                  {.limits = {.memory = 1_MiB}});
+                                  {.budget = {.memory = 1_MiB}});
   REQUIRE(found.mine.is_all());
   Index wrong = 0;
   for (Index n = 0; n < size; ++n) wrong += found.theirs[n] == n * 1000 % size ? 0 : 1;

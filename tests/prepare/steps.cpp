@@ -11,10 +11,10 @@ using namespace test::linalg;
 using Catch::Matchers::Contains;
 using test::Matrix;
 
-const ViewLimits limits{.memory = 1, .threads = 2};
+const Budget budget{.memory = 1, .threads = 2};
 
 Picks picks_of(const std::vector<Index>& lines, Index among) {
-  return {std::ssize(lines), among, limits, [&](Index i) { return lines[i]; }};
+  return {std::ssize(lines), among, budget, [&](Index i) { return lines[i]; }};
 }
 
 Matrix part_of(const Matrix& a, const Picks& rows, const Picks& cols) {
@@ -102,7 +102,7 @@ Matrix counts(Index rows, Index cols) {
 
 Matrix prepared(const AnyMatrix<double>& a, const std::string& steps, bool holds,
                 const Learning& how = {}) {
-  MatrixView<double> view{a, limits};
+  MatrixView<double> view{a, budget};
   learn(view, parse_steps(steps), how);
   if (!holds) finish_measuring(view, how);
   const AnyMatrix<double> result = holds ? view.held() : view.streamed();
@@ -162,7 +162,7 @@ TEST_CASE("A column that is constant but for rounding is not scaled") {
   const Matrix a = tabulate(8, 2, [](Index i, Index j) {
     return j == 0 ? 4.0 * (i % 2) : i % 2 == 0 ? 0.3F : std::nextafter(0.3F, 1.0F);
   });
-  MatrixView<double> view{spread(a), limits};
+  MatrixView<double> view{spread(a), budget};
   const PerLine<double> divisors = learn(view, parse_steps("scale"), {.single = true})[0].values;
   CHECK(divisors[0] == 2);
   CHECK(divisors[1] == 1);
@@ -187,7 +187,7 @@ TEST_CASE("Steps that see the same values share a read, and rows are measured on
                                      {"min-rows=3,tfidf", 1},
                                      {"variable=17,scale", 1},
                                      {"total=5,log1p,scale", 1}}) {
-    MatrixView<double> view{a, limits};
+    MatrixView<double> view{a, budget};
     learn(view, parse_steps(steps), {});
     CHECK(view.bytes_read() <= reads * a.block().shape().size() * 8);
     CHECK(view.bytes_read() >= reads * a.block().shape().size() * 7);
@@ -197,15 +197,15 @@ TEST_CASE("Steps that see the same values share a read, and rows are measured on
 TEST_CASE("Replaying on new rows with shuffled columns gives what the fit saw") {
   const std::string steps = "total=7,min-rows=12,scale,tfidf";
   const Matrix a = counts(23, 17), expected = by_the_book(a, steps);
-  MatrixView<double> fitted{spread(a), limits};
+  MatrixView<double> fitted{spread(a), budget};
   const std::vector<PrepareStep> learnt = learn(fitted, parse_steps(steps), {});
 
   const Picks rows = picks_of({0, 5, 6, 9, 22}, 23);
-  const Picks columns{17, 17, limits, [](Index j) { return j * 5 % 17; }};
+  const Picks columns{17, 17, budget, [](Index j) { return j * 5 % 17; }};
   in_some_forms(part_of(a, rows, columns), [&](const AnyMatrix<double>& fresh) {
-    MatrixView<double> view{fresh, limits};
+    MatrixView<double> view{fresh, budget};
     Picks of_h = columns;
-    replay(view, restricted_steps(learnt, of_h, limits), {});
+    replay(view, restricted_steps(learnt, of_h, budget), {});
     REQUIRE(of_h.size() == expected.cols);
     check_same(collect(view.held()), part_of(expected, rows, of_h));
   });
@@ -226,9 +226,9 @@ TEST_CASE("A mask whose lines are in another order hides the right entries") {
     for (const Kept kept : all_storages) {
       const Layout layout = layout_to_pick_from(matrix.layout(), rows, cols);
       const MatrixView<double> arranged{spread_over<double>(test::world(), layout, mask, kept),
-                                        matrix.layout(), rows, cols, limits};
+                                        matrix.layout(), rows, cols, budget};
       check_same(collect(arranged.streamed()), part_of(mask, rows, cols));
-      MatrixView<double> view{matrix, limits};
+      MatrixView<double> view{matrix, budget};
       view.hide(arranged);
       view.select(Axis::cols, later);
       check_same(collect(view.held()), part_of(hidden, Picks{9}, later));
@@ -244,7 +244,7 @@ TEST_CASE("Stored zeros stay, and a wrapped buffer is never written to") {
       SelfCommunicator{},
       {{}, {0, 2}, {0, 3}},
       SparseBlock<double>{{2, 3, offsets.data(), indices.data(), values.data()}}};
-  MatrixView<double> view{a, limits};
+  MatrixView<double> view{a, budget};
   learn(view, parse_steps("clip,scale"), {.observed_only = true});
   const AnyMatrix<double> result = view.held(true);
   const SparseView<double> found = std::get<SparseBlock<double>>(result.local()).view();
@@ -257,7 +257,7 @@ TEST_CASE("A block that dnmf owns is prepared where it lies") {
   const Matrix a = counts(23, 17);
   for (const Kept kept : {Kept::dense, Kept::dense_by_cols, Kept::csr, Kept::csc}) {
     const AnyMatrix<double> matrix = spread(a, Cut::rows, kept);
-    MatrixView<double> view{matrix, limits};
+    MatrixView<double> view{matrix, budget};
     learn(view, parse_steps("scale,total=2"), {});
     view.held(true);
     check_same(collect(matrix), by_the_book(a, "scale,total=2"));

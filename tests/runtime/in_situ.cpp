@@ -48,6 +48,55 @@ TEST_CASE("A session of numbered rows follows them, gives them back, and restart
   }
 }
 
+TEST_CASE("Every fit sees the present values of a numbered matrix, and of its mask") {
+  auto a = planted(30, 12), next = planted(30, 12, 2), ones = planted(30, 12);
+  std::ranges::fill(ones.values, 1);
+  Scattered mine{a, 0}, known{ones, 0};
+  const LabelledMatrix matrix = wrap(world(), mine.rows.view(), RowIds{mine.ids});
+  const Settings masked{
+      {"mask", LabelledMatrix{wrap(world(), known.rows.view(), RowIds{known.ids})}}};
+  const Dataset data{everyone(), matrix};
+  Session session{{everyone(), matrix, masked}, {{"rank", 3}}};
+  fit(data, ten_steps());
+  mine.fill_from(next);
+  CHECK(gap(fit(data, ten_steps()), fit({everyone(), next.view()}, ten_steps())) < 1e-10);
+
+  next.view()(4, 5) = 9999, ones.view()(4, 5) = 0;
+  mine.fill_from(next), known.fill_from(ones);
+  session.refit();
+  session.solve();
+  CHECK(session.model().number("loss") < 1);
+}
+
+TEST_CASE("A checkpoint of a scaled matrix resumes in another layout, but not on another matrix") {
+  const Folder folder;
+  auto a = planted(300, 12);
+  const Settings scaled = ten_steps({{"prepare", "total=100,scale"}});
+  Session session{{everyone(), a.view()}, scaled.with({{"partition", "row"}})};
+  session.step(3);
+  session.checkpoint(folder.path());
+  const Settings again =
+      scaled.with({{"partition", "column"}, {"output", folder.path().string()}, {"resume", true}});
+  CHECK(Session{{everyone(), a.view()}, again}.progress().iteration == 3);
+  a.view()(7, 3) += 0.01;
+  CHECK_THROWS_WITH((Session{{everyone(), a.view()}, again}), Contains("another input"));
+}
+
+TEST_CASE("The minimum volume takes its scale anew at a refit") {
+  auto a = planted(30, 12);
+  const Settings settings{{"rank", 3}, {"simplex", "w"}, {"min_volume", 0.1}, {"tolerance", 1e-8}};
+  Session session{{everyone(), a.view()}, settings};
+  session.solve();
+  for (std::size_t n = 0; n < a.values.size(); ++n) a.values[n] += 0.3 * (n % 7 == 0);
+  const Folder folder;
+  session.refit();
+  session.checkpoint(folder.path());
+  Session resumed{{everyone(), a.view()},
+                  settings.with({{"output", folder.path().string()}, {"resume", true}})};
+  session.step(20), resumed.step(20);
+  CHECK(gap(resumed.model(), session.model()) < 1e-8);
+}
+
 TEST_CASE("A graph goes with the lines that are kept, and must be in the matrix's order") {
   auto a = planted(30, 8);
   for (double& value : a.values) value += 0.01;
@@ -108,6 +157,15 @@ TEST_CASE("An online fit of snapshots is the same in any decomposition, across a
   after.copy_modes(own.view());
   for (Index i = 0; i < own.rows; ++i)
     CHECK(own.view()(i, 2) == Approx(all.view()(second.ids[i], 2)).margin(1e-4));
+
+  // A piece that is shared out by rows has the same numbers.
+  Online whole{everyone(), RowIds{second.ids}, settings},
+      shared{everyone(), RowIds{second.ids}, settings};
+  whole.add(second.rows.view());
+  shared.add(wrap(world(), second.rows.view()));
+  Table<float> same{second.rows.rows, 3};
+  whole.copy_modes(own.view()), shared.copy_modes(same.view());
+  CHECK(same.values == own.values);
 
   CHECK_THROWS_WITH(after.add(second.rows.view(), own.view()), Contains("is 3 x 24"));
   CHECK(after.lines() == 24);

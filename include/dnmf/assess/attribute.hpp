@@ -33,9 +33,9 @@ class Catalogue {
  public:
   /// Collective. `permitted` is laid out as the factor that is found.
   Catalogue(const Tall<T>& known, std::optional<Tall<T>> permitted, const Observations<T>& data)
-      : components(whole_in_doubles(known, data.limits)),
+      : components(whole_in_doubles(known, data.budget)),
         allowed(std::move(permitted)),
-        fits_(data.limits.threads, SampleFit{components.view(), data.beta}),
+        fits_(data.budget.threads, SampleFit{components.view(), data.beta}),
         sums_(known.width) {
     components.for_each([&](Index line) {
       for (Index c = 0; c < components.width; ++c) sums_[c] += components(line, c);
@@ -75,7 +75,7 @@ Tall<T> attribution(const Observations<T>& data, Catalogue<T>& catalogue,
   if (!std::isfinite(data.beta)) refuse("the loss's beta must be finite, not ", data.beta);
   const Axis axis = other(catalogue.components.axis);
   const Tall<T> found{data.a.comm(), data.a.layout(), axis, catalogue.components.width,
-                      data.limits};
+                      data.budget};
   const auto attribute_one = [&](int thread, Index sample, std::span<const SampleEntry> entries,
                                  std::span<double> amounts) {
     SampleFit& fit = catalogue.fit_for(thread, sample);
@@ -103,9 +103,9 @@ auto attribute(const DistMatrix<Local, P>& a, const GivenFactor& catalogue,
   const detail::Observations<T> data{.a = a,
                                      .beta = options.beta,
                                      .known = {options.missing, options.observed_only},
-                                     .limits = {options.memory, options.scratch}};
+                                     .budget = {options.memory, options.scratch}};
   const auto beside = [&](const GivenFactor& given, Axis axis, const char* name) {
-    return detail::factor_beside(data.a, given, axis, name, data.limits);
+    return detail::factor_beside(data.a, given, axis, name, data.budget);
   };
   const detail::Tall<T> known = beside(catalogue, other(options.samples), "the catalogue");
   std::optional<detail::Tall<T>> allowed;

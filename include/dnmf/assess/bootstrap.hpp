@@ -68,12 +68,12 @@ class Bootstrap {
  public:
   /// `job` has the model's objective, and its fixed components are the factors' first.
   Bootstrap(const PreparedMatrix<T>& matrix, const BoundSolver<T>& solver, Job job,
-            const BootstrapOptions& options, const ViewLimits& limits)
+            const BootstrapOptions& options, const Budget& budget)
       : matrix_(matrix),
         solver_(solver),
         job_(std::move(job)),
         options_(options),
-        data_{matrix.a, matrix.weights, job_.objective.beta, job_.objective.known, limits} {
+        data_{matrix.a, matrix.weights, job_.objective.beta, job_.objective.known, budget} {
     check_bootstrap(options);
     job_.measures = job_.normalize = job_.trace = false;
     job_.progress = {};
@@ -159,7 +159,7 @@ class Bootstrap {
     });
     sum_in_place(comm(), sums);
     const bool counts_zeros = data_.skips_absent();
-    const Scan scan{data_.limits.threads, data_.limits.piece_bytes()};
+    const Scan scan{data_.budget.threads, data_.budget.piece_bytes()};
     const auto evidence = sum_of_terms(matrix_.a, scan, [&](T value, Index, Index) {
       return value > 0 || (counts_zeros && value == 0) ? 1U : 0U;
     });
@@ -174,14 +174,14 @@ class Bootstrap {
   }
 
   /// Those of a part's samples that are wanted.
-  Part narrowed(const Part& from, const Picks& wanted, bool holds, const ViewLimits& limits) const {
+  Part narrowed(const Part& from, const Picks& wanted, bool holds, const Budget& budget) const {
     const AnyCommunicator& group = from.matrix.a.comm();
     const Picks kept = together(group, [&] {
-      return Picks{wanted.size(), from.samples.size(), limits,
+      return Picks{wanted.size(), from.samples.size(), budget,
                    [&](Index n) { return from.samples.before(wanted[n]); }};
     });
     const auto select = [&](const AnyMatrix<T>& all) {
-      MatrixView<T> view{all, limits};
+      MatrixView<T> view{all, budget};
       together(group, [&] { view.select(axis_, kept); });
       return holds ? view.held() : view.streamed();
     };
@@ -209,7 +209,7 @@ class Bootstrap {
 
   /// How many draws the memory holds.
   Index draws_held(const Draws& draws) const {
-    if (options_.memory == 0) return options_.runs + data_.limits.threads;
+    if (options_.memory == 0) return options_.runs + data_.budget.threads;
     const double bytes = BlockReader<T>{matrix_.a}.bytes(matrix_.a.block()) * draws.share() *
                          (matrix_.weights ? 2 : 1);
     return -max_of(comm(), -static_cast<Index>(options_.memory / (bytes + 1)));
@@ -225,22 +225,22 @@ class Bootstrap {
     const bool pools = is_streamed && held >= 3;
     const bool spreads =
         comm().size() == 1 && solver_.open_on_one_thread && (pools || !is_streamed);
-    const Index at_once = spreads ? std::clamp<Index>(held / 3, 1, data_.limits.threads) : 1;
-    ViewLimits limits = data_.limits;
-    if (at_once > 1) limits.threads = 1;
+    const Index at_once = spreads ? std::clamp<Index>(held / 3, 1, data_.budget.threads) : 1;
+    Budget budget = data_.budget;
+    if (at_once > 1) budget.threads = 1;
     const auto samples_of = [&](Range some) {
-      return together(comm(), [&] { return draws.samples_of(some, limits); });
+      return together(comm(), [&] { return draws.samples_of(some, budget); });
     };
     const Part whole{matrix_, Picks{matrix_.a.shape().along(axis_)}};
     const bool holds_all = (held - at_once) * draws.share() >= 1;
     for_each_piece(
         {0, options_.runs}, pools && !holds_all ? held - at_once : options_.runs, [&](Range group) {
-          const Part pool = pools ? narrowed(whole, samples_of(group), true, data_.limits) : whole;
+          const Part pool = pools ? narrowed(whole, samples_of(group), true, data_.budget) : whole;
           for_each_piece(group, at_once, [&](Range some) {
             std::vector<std::optional<Factorization<T>>> fits(some.size());
             const auto fit_one = [&](int n) {
               const Part part = narrowed(pool, samples_of({some.begin + n, some.begin + n + 1}),
-                                         held > 0, limits);
+                                         held > 0, budget);
               fits[n] =
                   fit_draw(at_once > 1 ? solver_.open_on_one_thread : solver_.open, part, refit);
             };
@@ -273,7 +273,7 @@ class Bootstrap {
     LineValues<Index> counts;  // of the known entries, or else of the unknown ones
     together(comm(), [&] {
       counts = {a.block().along(axis), nullptr};
-      for_each_line<T>(a, {1, data_.limits.piece_bytes()}, [&](int, const Line<T>& line) {
+      for_each_line<T>(a, {1, data_.budget.piece_bytes()}, [&](int, const Line<T>& line) {
         for (Index e = 0; e < line.size; ++e) {
           const auto [i, j] = line.place(e);
           if (std::isnan(line.values[e]) != skips_absent) ++counts[axis == Axis::rows ? i : j];
@@ -325,11 +325,11 @@ Intervals<T> bootstrap(const DistMatrix<Local, P>& a, const Factorization<T>& fi
     return job_of(options, beta_of(rule));
   });
   const PreparedMatrix<T> matrix{a, AutoBatcher{}, options.weights};
-  const ViewLimits limits{draws.memory, draws.scratch};
+  const Budget budget{draws.memory, draws.scratch};
   const ByAxis<DenseMatrix<T>> factors{fit.w, fit.h};
   for (const Axis held : both_axes) {
     if (job.objective.fixed[held] < options.rank) continue;
-    return held_intervals<T>({a, matrix.weights, job.objective.beta, job.objective.known, limits},
+    return held_intervals<T>({a, matrix.weights, job.objective.beta, job.objective.known, budget},
                              {factors[other(held)], other(held)}, {factors[held], held}, {},
                              {.draws = draws.runs,
                               .seed = options.seed,
@@ -345,7 +345,7 @@ Intervals<T> bootstrap(const DistMatrix<Local, P>& a, const Factorization<T>& fi
   BoundSolver<T> solver;
   solver.open = on(Cpu{});
   solver.open_on_one_thread = on(Cpu{{.threads = 1}});
-  return Bootstrap<T>{matrix, solver, job, draws, limits}.intervals(factors, options.normalize, {});
+  return Bootstrap<T>{matrix, solver, job, draws, budget}.intervals(factors, options.normalize, {});
 }
 
 }  // namespace dnmf

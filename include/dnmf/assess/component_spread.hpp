@@ -62,7 +62,7 @@ class ComponentSpread {
         of_model_(model, model),
         of_refit_(refit, refit),
         tails_(draws),
-        kept_(data.a.comm(), data.a.layout(), model.axis, k_ * tails_.size(), data.limits) {
+        kept_(data.a.comm(), data.a.layout(), model.axis, k_ * tails_.size(), data.budget) {
     for (Index c = 0; c < k_; ++c) refit_scales_.push_back(scale_of(c, of_refit_, c));
   }
 

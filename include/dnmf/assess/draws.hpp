@@ -26,12 +26,12 @@ class Draws {
   double shrinking() const { return std::sqrt(share() / (1 - share())); }
 
   /// The samples that any of some draws takes.
-  Picks samples_of(Range draws, const ViewLimits& limits) const {
+  Picks samples_of(Range draws, const Budget& budget) const {
     std::vector<Index> blocks;
     for (Index draw = draws.begin; draw < draws.end; ++draw) add_to(blocks, blocks_of(draw));
     const Index size =
         std::ssize(blocks) * block_ - std::max<Index>((blocks.back() + 1) * block_ - samples_, 0);
-    return {size, samples_, limits,
+    return {size, samples_, budget,
             [&](Index n) { return blocks[n / block_] * block_ + n % block_; }};
   }
 

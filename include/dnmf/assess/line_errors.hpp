@@ -55,11 +55,11 @@ class ErrorPass {
   LineErrors<T> measure() {
     const AnyCommunicator& comm = data_.a.comm();
     together(comm, [&] {
-      for (const Axis axis : both_axes) sums_[axis] = {factors_[axis].lines.size(), data_.limits};
+      for (const Axis axis : both_axes) sums_[axis] = {factors_[axis].lines.size(), data_.budget};
       BlockReader<T> reader{data_.a};
       summarises_zeros_ = reader.is_sparse() && !skips_absent_ && !data_.weights &&
                           (data_.beta == 2 || data_.beta == 1);
-      reader.for_each_batch(data_.limits.piece_bytes(),
+      reader.for_each_batch(data_.budget.piece_bytes(),
                             [&](const Batch<T>& batch, Block where) { add_batch(batch, where); });
       if (summarises_zeros_) {
         for (const Axis axis : both_axes) add_as_if_zeros(axis);
@@ -82,7 +82,7 @@ class ErrorPass {
     const bool is_sparse = batch.index() == 1,
                fills = is_sparse && !skips_absent_ && !summarises_zeros_;
     const Index across = where.along(other(major)).size();
-    const Index step = is_sparse && !fills ? 16_KiB : data_.limits.piece_bytes() / (across * 8) + 1;
+    const Index step = is_sparse && !fills ? 16_KiB : data_.budget.piece_bytes() / (across * 8) + 1;
     for_each_piece(where.along(major), step, [&](Range lines) {
       const Block strip = Block::oriented(major, lines, where.along(other(major)));
       Batch<T> part =
@@ -108,8 +108,8 @@ class ErrorPass {
     if (data_.weights) weights = reader.emplace(*data_.weights).read(where, weights_);
     const Block local = where.within(data_.a.block());
     const Range lines = local.along(major), across = local.along(other(major));
-    const Index copies = data_.limits.piece_bytes() / (across.size() * size_of<ErrorSums>);
-    const int threads = static_cast<int>(std::min<Index>(data_.limits.threads, copies + 1));
+    const Index copies = data_.budget.piece_bytes() / (across.size() * size_of<ErrorSums>);
+    const int threads = static_cast<int>(std::min<Index>(data_.budget.threads, copies + 1));
     crossing_.assign((threads - 1) * across.size(), {});
     ErrorSums *const own = &sums_[major][lines.begin], *const first =
                                                            &sums_[other(major)][across.begin];
@@ -179,7 +179,7 @@ class ErrorPass {
     for (const Index count : gather_all<Index>(comm, sharers.rank() == 0 ? sums.size() : 0)) {
       layout.row_bounds.push_back(layout.row_bounds.back() + count);
     }
-    const Tall<T> table{comm, layout, Axis::rows, 3, data_.limits};
+    const Tall<T> table{comm, layout, Axis::rows, 3, data_.budget};
     const auto fill = [&](Index line) {
       const ErrorSums& own = sums[line - table.lines.begin];
       table.at(line, 0) = static_cast<T>(own.relative_error());

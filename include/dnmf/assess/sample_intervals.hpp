@@ -54,7 +54,7 @@ using Ends = std::array<Tall<T>, 2>;
 template <Scalar T>
 Ends<T> room_for_ends(const Tall<T>& factor, const Observations<T>& data) {
   const auto room = [&] {
-    return Tall<T>{data.a.comm(), data.a.layout(), factor.axis, factor.width, data.limits};
+    return Tall<T>{data.a.comm(), data.a.layout(), factor.axis, factor.width, data.budget};
   };
   return {room(), room()};
 }
@@ -143,8 +143,8 @@ Ends<T> redrawn_ends(const Observations<T>& data, Catalogue<T>& catalogue, const
   std::vector<double> normals(16_KiB + k);
   const Random random{how.seed, Purpose::noise, -1};
   for (Index n = 0; n < std::ssize(normals); ++n) normals[n] = random.normal(n);
-  std::vector<SampleRedraws> redraws(data.limits.threads, SampleRedraws{how, normals});
-  std::vector<std::vector<SampleEntry>> tamed(data.limits.threads);
+  std::vector<SampleRedraws> redraws(data.budget.threads, SampleRedraws{how, normals});
+  std::vector<std::vector<SampleEntry>> tamed(data.budget.threads);
   const auto find = [&](int thread, Index sample, std::span<const SampleEntry> entries,
                         std::span<double> ends) {
     SampleFit& fit = catalogue.fit_for(thread, sample);
@@ -203,8 +203,8 @@ template <Scalar T>
 Ends<T> normal_ends(const Observations<T>& data, Catalogue<T>& learnt, const Tall<T>& amounts,
                     std::span<const double> mixing, double outlier_limit, const ShareDone& tell) {
   const Index k = amounts.width;
-  std::vector<std::vector<double>> rooms(data.limits.threads, std::vector<double>(3 * k));
-  std::vector<std::vector<SampleEntry>> tamed(data.limits.threads);
+  std::vector<std::vector<double>> rooms(data.budget.threads, std::vector<double>(3 * k));
+  std::vector<std::vector<SampleEntry>> tamed(data.budget.threads);
   const auto find = [&](int thread, Index sample, std::span<const SampleEntry> entries,
                         std::span<double> ends) {
     SampleFit& fit = learnt.fit_for(thread, sample);

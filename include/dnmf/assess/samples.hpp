@@ -18,7 +18,7 @@ struct Observations {
   std::optional<AnyMatrix<T>> weights{};  ///< laid out like it
   double beta = 2;
   Known known{};
-  ViewLimits limits{};
+  Budget budget{};
 
   /// Collective. Whether the entries that are not stored are unknown.
   bool skips_absent() const {
@@ -104,7 +104,7 @@ class Samples {
     if (data_.weights) bytes += BlockReader<T>{*data_.weights}.entries(mine) * 3 * (size_of<T> + 4);
     for (const Tall<T>& result : results) bytes += lines * result.width * size_of<T>;
     return max_of(comm(),
-                  std::max(bytes / (4 * data_.limits.piece_bytes()), lines / most_lines) + 1);
+                  std::max(bytes / (4 * data_.budget.piece_bytes()), lines / most_lines) + 1);
   }
 
   SparseBlock<T> fetch(const AnyMatrix<T>& matrix, WantedBlocks wanted) const {
@@ -124,7 +124,7 @@ class Samples {
     Index width = 0;
     for (const Tall<T>& result : results) width += result.width;
     const int threads =
-        static_cast<int>(std::clamp<Index>(piece.lines.size(), 1, data_.limits.threads));
+        static_cast<int>(std::clamp<Index>(piece.lines.size(), 1, data_.budget.threads));
     on_threads(threads, [&](int thread) {
       std::vector<SampleEntry> entries;
       std::vector<double> found;

@@ -17,8 +17,8 @@ class Tall {
   /// Collective. Zeros, with `width` of them for each line of a matrix that has the layout. They
   /// are in a scratch file if they are large beside the cap.
   Tall(const AnyCommunicator& comm, const Layout& layout, Axis along, Index width,
-       const ViewLimits& limits)
-      : Tall(zeros(comm, factor_layout(layout, along, width), along, limits), along) {}
+       const Budget& budget)
+      : Tall(zeros(comm, factor_layout(layout, along, width), along, budget), along) {}
 
   DenseMatrix<T> matrix;
   Axis axis;
@@ -40,10 +40,10 @@ class Tall {
 
  private:
   static DenseMatrix<T> zeros(const AnyCommunicator& comm, const Layout& layout, Axis axis,
-                              const ViewLimits& limits) {
+                              const Budget& budget) {
     const Shape shape = layout.block(comm.rank()).shape();
     const Index bytes = shape.size() * size_of<T>;
-    const Storage storage = together(comm, [&] { return Storage{bytes, limits.spill_for(bytes)}; });
+    const Storage storage = together(comm, [&] { return Storage{bytes, budget.spill_for(bytes)}; });
     return {comm, layout, DenseBlock<T>{packed_view(storage.as<const T>(), shape, axis), storage}};
   }
 
@@ -55,15 +55,15 @@ class Tall {
 /// for an entry that is negative or not finite, and calls the factor by `name`.
 template <Scalar T>
 Tall<T> factor_beside(const AnyMatrix<T>& a, const GivenFactor& given, Axis axis,
-                      const std::string& name, const ViewLimits& limits) {
+                      const std::string& name, const Budget& budget) {
   const Index k = given.shape().along(other(axis));
   if (given.shape().along(axis) != a.shape().along(axis) || k == 0) {
     refuse(name, " is ", given.shape(), ", which doesn't suit a matrix of ", a.shape());
   }
-  const Tall<T> copy{a.comm(), a.layout(), axis, k, limits};
+  const Tall<T> copy{a.comm(), a.layout(), axis, k, budget};
   together(a.comm(), [&] {
     BatchSlot<double> slot;
-    for_each_piece(copy.lines, limits.piece_bytes() / (8 * k) + 1, [&](Range lines) {
+    for_each_piece(copy.lines, budget.piece_bytes() / (8 * k) + 1, [&](Range lines) {
       const Block where = Block::oriented(axis, lines, {0, k});
       const DenseView<double> values = slot.dense(where.shape(), axis);
       given.read(where, values);
@@ -84,13 +84,13 @@ Tall<T> factor_beside(const AnyMatrix<T>& a, const GivenFactor& given, Axis axis
 /// Collective. A copy of a factor, laid out as that of a matrix with another layout. Its component
 /// c is the old order[c], or the same if there is no order.
 template <Scalar To, Scalar From>
-Tall<To> relaid(const Tall<From>& factor, const Layout& layout, const ViewLimits& limits,
+Tall<To> relaid(const Tall<From>& factor, const Layout& layout, const Budget& budget,
                 std::span<const Index> order = {}) {
   const AnyCommunicator& comm = factor.matrix.comm();
   const Axis axis = factor.axis;
   const Index k = factor.width;
-  const Tall<To> moved{comm, layout, axis, k, limits};
-  const Index pieces = max_of(comm, moved.lines.size() * k * 8 / limits.piece_bytes() + 1);
+  const Tall<To> moved{comm, layout, axis, k, budget};
+  const Index pieces = max_of(comm, moved.lines.size() * k * 8 / budget.piece_bytes() + 1);
   for (Index piece = 0; piece < pieces; ++piece) {
     const auto wanted = [&](int rank) {
       const Range all = layout.range(rank, axis);
@@ -110,10 +110,10 @@ Tall<To> relaid(const Tall<From>& factor, const Layout& layout, const ViewLimits
 
 /// Collective. All of a factor on every process, as contiguous rows of doubles.
 template <Scalar T>
-Tall<double> whole_in_doubles(const Tall<T>& factor, const ViewLimits& limits) {
+Tall<double> whole_in_doubles(const Tall<T>& factor, const Budget& budget) {
   const Layout everywhere{
       factor.matrix.layout().grid, {0, factor.matrix.rows()}, {0, factor.matrix.cols()}};
-  return relaid<double>(factor, everywhere, limits);
+  return relaid<double>(factor, everywhere, budget);
 }
 
 }  // namespace dnmf::detail

@@ -43,6 +43,8 @@ struct Extents {
   /// The local block of A, in scalars; and as the host holds or reads it.
   double whole_bytes() const { return bytes_of(Block::whole(work.local), scalar); }
   double stored_bytes() const { return bytes_of(Block::whole(work.local), value_bytes); }
+  /// What holding it takes, with any weights.
+  double held_bytes() const { return stored_bytes() + (matrices - 1) * whole_bytes(); }
   /// Whether the plan cuts the lines of a sparse block short.
   bool cuts_lines() const {
     return work.sparse && (work.major == plan.axis ? plan.tiles : plan.batches) > 1;

@@ -51,9 +51,9 @@ class TimeModel {
     const bool on_device = work_.resources.device_memory > 0;
     const double moves = reads_ * (1 - 1.0 * plan_.resident_batches / plan_.batches);
     Forecast made{work_.grid, plan_, work_.streamed};
-    made.peak_bytes = plan_.host_bytes + (work_.streamed ? 0 : extents_.stored_bytes());
+    made.peak_bytes = plan_.host_bytes + (work_.streamed ? 0 : extents_.held_bytes());
     made.flops = 2 * work_of(work_);
-    made.bytes_read = work_.streamed ? moves * extents_.pass_bytes() : 0;
+    made.bytes_read = work_.streamed ? moves * extents_.matrices * extents_.pass_bytes() : 0;
     made.bytes_uploaded = on_device ? moves * extents_.whole_bytes() : 0;
     made.compute_seconds = compute_seconds();
     made.transfer_seconds = std::max((made.bytes_read + spilled_bytes()) / machine_.disk_bandwidth,

@@ -88,7 +88,7 @@ inline void check_same_processes(const AnyCommunicator& one, const AnyCommunicat
 }
 
 /// The memory that a primitive may use beside A, and what it would like.
-struct Budget {
+struct OperandBudget {
   Index bytes = 0;         ///< 0: no limit
   Index row_bytes = 0;     ///< of all its arrays together, for each of this process's rows
   Index column_bytes = 0;  ///< likewise, for each column
@@ -100,7 +100,7 @@ struct Budget {
 template <Scalar T>
 class Operand {
  public:
-  Operand(const AnyMatrix<T>& a, int threads, Index memory, const Budget& budget = {})
+  Operand(const AnyMatrix<T>& a, int threads, Index memory, const OperandBudget& budget = {})
       : a_(a),
         row_parts_(parts_of(a, Axis::rows)),
         col_parts_(parts_of(a, Axis::cols)),
@@ -235,7 +235,7 @@ class Operand {
 
  private:
   /// Collective. Spills if any process must, in pieces that suit them all.
-  void keep_within(const Budget& budget) {
+  void keep_within(const OperandBudget& budget) {
     constexpr Index shortest_piece = 256;
     constexpr Index any = std::numeric_limits<Index>::max();
     // One batch may be read and another made from it, and a product may have copies as large.

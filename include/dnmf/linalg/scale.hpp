@@ -55,9 +55,9 @@ AnyMatrix<T> divide_columns(const AnyMatrix<T>& a, std::span<const double> scale
 /// Collective. What each of the n columns is divided by.
 template <Scalar T>
 std::vector<double> column_scales(const AnyMatrix<T>& matrix, const ScaleOptions& options) {
-  const Budget budget{.bytes = options.memory > 0 ? 2 * std::max(options.memory, 1_MiB) : 0,
-                      .column_bytes = line_sums_bytes,
-                      .scratch = options.scratch};
+  const OperandBudget budget{.bytes = options.memory > 0 ? 2 * std::max(options.memory, 1_MiB) : 0,
+                             .column_bytes = line_sums_bytes,
+                             .scratch = options.scratch};
   const Operand<T> a{matrix, options.threads, options.memory, budget};
   const auto columns = sum_lines(a, Axis::cols, options.skip_nan);
   std::vector<double> scales = together(a.comm(), [&] {

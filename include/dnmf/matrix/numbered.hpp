@@ -42,7 +42,7 @@ class Numbering {
     const auto block = detail::together(plan_->comm(), [&] {
       return DenseBlock<std::remove_const_t<T>>{layout.block(plan_->comm().rank()).shape(), axis_};
     });
-    plan_->to_order(tall(own.as_const()), tall(block.mutable_view()));
+    plan_->to_order(tall(own.as_const(), axis_), tall(block.mutable_view(), axis_));
     return {plan_->comm(), layout, block};
   }
 
@@ -50,29 +50,31 @@ class Numbering {
   template <Scalar T>
   void copy_own(DenseView<const T> ordered, DenseView<T> own) const {
     check(own.shape(), [&] {
-      if (tall(ordered).shape() == Shape{share().size(), tall(own).cols}) return;
+      if (tall(ordered, axis_).shape() == Shape{share().size(), tall(own, axis_).cols}) return;
       detail::refuse("a block of ", own.shape(),
                      " has no room for this process's part of a factor ", "whose share here is ",
                      ordered.shape());
     });
-    plan_->to_own(tall(ordered), tall(own));
+    plan_->to_own(tall(ordered, axis_), tall(own, axis_));
   }
 
   /// Copies the application's entries again, after it has changed their values in place.
   void refresh() const { refresh_(); }
 
-  /// A copy in order of the application's block, which `refresh` then follows. `owner` is kept
-  /// for as long, if the block is in memory of dnmf's own.
-  template <Element T>
-  DenseMatrix<std::remove_const_t<T>> follow(DenseView<T> own, const detail::Storage& owner = {}) {
-    const auto matrix = ordered(own);
-    refresh_ = [owner, plan = plan_, from = tall(own.as_const()), block = matrix.local(),
-                to = tall(matrix.local().mutable_view())] { plan->to_order(from, to); };
+  /// A copy in order of the application's block, which `refresh` then follows. `look` gives the
+  /// block as it is at present, and is collective.
+  template <Scalar T>
+  DenseMatrix<T> follow(const std::function<DenseView<const T>()>& look) {
+    const DenseMatrix<T> matrix = ordered(look());
+    refresh_ = [look, plan = plan_, axis = axis_, block = matrix.local()] {
+      plan->to_order(tall(look(), axis), tall(block.mutable_view(), axis));
+    };
     return matrix;
   }
 
   template <Scalar T>
-  DistMatrix<SparseBlock<T>> follow(SparseView<T> own, const detail::Storage& owner = {}) {
+  DistMatrix<SparseBlock<T>> follow(const std::function<SparseView<T>()>& look) {
+    const SparseView<T> own = look();
     check(own.shape(), [&] {
       detail::check_structure(own);
       if (own.compressed == axis_) return;
@@ -84,8 +86,8 @@ class Numbering {
     plan_->to_order<T>(own, [&](Index entries) {
       return arrays = slot.sparse(layout.block(plan_->comm().rank()).shape(), entries, axis_);
     });
-    refresh_ = [owner, plan = plan_, own, slot, arrays] {
-      plan->to_order<T>(own, [&](Index entries) {
+    refresh_ = [look, plan = plan_, slot, arrays] {
+      plan->to_order<T>(look(), [&](Index entries) {
         if (entries == arrays.view().entries()) return arrays;
         detail::refuse("the values of a sparse block may change in place, but not their places");
       });
@@ -95,8 +97,8 @@ class Numbering {
 
  private:
   template <Element T>
-  DenseView<T> tall(DenseView<T> view) const {
-    return axis_ == Axis::rows ? view : view.transposed();
+  static DenseView<T> tall(DenseView<T> view, Axis axis) {
+    return axis == Axis::rows ? view : view.transposed();
   }
 
   void check(Shape own, detail::FunctionRef<void()> more) const {
@@ -142,7 +144,7 @@ NumberedMatrix<DenseBlock<std::remove_const_t<T>>> wrap(const AnyCommunicator& c
                                                         DenseView<T> mine,
                                                         const LineIds<Along>& lines) {
   Numbering numbering{comm, lines};
-  const auto matrix = numbering.follow(mine);
+  const auto matrix = numbering.follow<std::remove_const_t<T>>([mine] { return mine.as_const(); });
   return {matrix, numbering};
 }
 
@@ -151,7 +153,7 @@ template <Scalar T, Axis Along>
 NumberedMatrix<SparseBlock<T>> wrap(const AnyCommunicator& comm, SparseView<T> mine,
                                     const LineIds<Along>& lines) {
   Numbering numbering{comm, lines};
-  const auto matrix = numbering.follow(mine);
+  const auto matrix = numbering.follow<T>([mine] { return mine; });
   return {matrix, numbering};
 }
 

@@ -21,8 +21,10 @@ class Renumbering {
     together(comm_, [&] {
       for (Index i = 0; i < own_; ++i) {
         if (ids[i] < 0 || ids[i] >= bounds_.back()) {
-          refuse("the processes have ", bounds_.back(), " ", line,
-                 "s, so their numbers must be from 0 to ", bounds_.back() - 1, ", not ", ids[i]);
+          // Fortran's numbers count from 1, so the message gives none.
+          refuse("the processes have ", bounds_.back(), " ", line, "s, and process ", comm_.rank(),
+                 " gives a number that is ", ids[i] < 0 ? -ids[i] : ids[i] - bounds_.back() + 1,
+                 ids[i] < 0 ? " before the first" : " past the last");
         }
         const auto owner = std::ranges::upper_bound(bounds_, ids[i]) - bounds_.begin() - 1;
         partner(static_cast<int>(owner)).own.push_back(i);
@@ -111,8 +113,8 @@ class Renumbering {
     for (const auto& [round, with] : partners_) {
       for (const Index i : with.ordered) {
         if (seen[i]) {
-          refuse(line, " ", share().begin + i,
-                 " is given twice: leave out ghosts and other copies");
+          refuse(line, " ", share().begin + i + 1,
+                 " (counting from 1) is given twice: leave out ghosts and other copies");
         }
         seen[i] = true;
       }

@@ -31,7 +31,9 @@ class Graph {
       const Block wanted{rows, {0, all.cols()}};
       if (wanted.empty()) return;
       if (wanted.overlap(all.block()) != wanted) {
-        detail::refuse("a graph is not laid out like its factor: resplit it by rows, or gather it");
+        detail::refuse(
+            "a graph is not laid out like its factor: give each process all of it, or "
+            "the rows that it has of the factor, with any global numbers");
       }
       BatchSlot<T> slot;
       detail::for_each_entry(detail::BlockReader<T>{all}.read(wanted, slot),

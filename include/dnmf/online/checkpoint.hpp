@@ -83,8 +83,7 @@ class OnlineCheckpoint {
       header = format.read_header(file);
       if (header.empty()) refuse_damaged();
       if (header[5] != settings_) {
-        refuse("the checkpoint ", path_.string(),
-               " is from another rank, loss, precision or size: ",
+        refuse("the checkpoint ", path_.string(), " is from other settings or another size: ",
                "give the same as before, or start afresh without resuming");
       }
       Stored stored;

@@ -77,7 +77,9 @@ class Learner {
       check_job(job, traits);
       return traits;
     });
-    job.stop.tolerance = options_.forget;  // so that it too is compared
+    if (max_of(comm_, options_.forget) != -max_of(comm_, -options_.forget)) {
+      refuse("every process must give the same ", option("forget"));
+    }
     check_agreement(comm_, job, rule);
     const Shape empty = kept() == Axis::rows ? Shape{size, 0} : Shape{0, size};
     const Layout layout = layout_of_blocks(comm_, empty, RowPartition{});

@@ -34,7 +34,7 @@ class OnlineFit {
   DenseMatrix<T> modes() const { return learner_.modes(); }
   /// How many columns, or rows, have been added. Not collective.
   Index lines() const { return learner_.lines(); }
-  /// That of the latest piece. Not collective.
+  /// That of the latest piece, and 0 before the first since it began or resumed. Not collective.
   double relative_error() const { return learner_.relative_error(); }
 
   /// Writes all that is needed to go on, on any number of processes, to `online.dnmf` in a folder.

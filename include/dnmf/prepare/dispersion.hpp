@@ -99,9 +99,9 @@ inline std::vector<double> standing_in_groups(const PerLine<double>& means,
 
 /// Ranking holds six numbers for each column, or eight within groups. Throws if they are beyond the
 /// cap.
-inline void check_room_to_rank(Index columns, const RowGroups& groups, const ViewLimits& limits) {
+inline void check_room_to_rank(Index columns, const RowGroups& groups, const Budget& budget) {
   const Index bytes = (groups.count() > 1 ? 8 : 6) * size_of<double> * columns;
-  if (limits.memory == 0 || bytes <= std::max(limits.memory, 16_MiB)) return;
+  if (budget.memory == 0 || bytes <= std::max(budget.memory, 16_MiB)) return;
   refuse("the step 'variable' of `prepare` needs ", bytes_text(bytes), " to rank ", columns,
          " columns: raise `memory`, put min-rows before it, or use `transpose` if the columns are",
          " the samples");
@@ -109,13 +109,13 @@ inline void check_room_to_rank(Index columns, const RowGroups& groups, const Vie
 
 /// The `count` most over-dispersed columns, or all if there are no more, in their own order.
 inline Picks variable_columns(const PerLine<double>& means, const PerLine<double>& variances,
-                              const RowGroups& groups, Index count, const ViewLimits& limits) {
+                              const RowGroups& groups, Index count, const Budget& budget) {
   const std::vector<double> scores = groups.count() > 1
                                          ? standing_in_groups(means, variances, groups)
                                          : overdispersion(means.values(), variances.values());
   std::vector<Index> best = places_of_highest(scores, count);
   std::ranges::sort(best);
-  return {std::ssize(best), std::ssize(scores), limits, [&](Index i) { return best[i]; }};
+  return {std::ssize(best), std::ssize(scores), budget, [&](Index i) { return best[i]; }};
 }
 
 }  // namespace dnmf::detail

@@ -28,9 +28,9 @@ struct RowGroups {
   }
 
   /// The groups of some of the rows. A group that has none of them goes.
-  RowGroups among(const Picks& rows, const ViewLimits& limits) const {
+  RowGroups among(const Picks& rows, const Budget& budget) const {
     if (empty() || rows.is_all()) return *this;
-    RowGroups fewer{.of_row = picked(of_row, rows, {0, rows.size()}, limits),
+    RowGroups fewer{.of_row = picked(of_row, rows, {0, rows.size()}, budget),
                     .taken_from = taken_from};
     std::vector<std::int32_t> places(names.size(), -1);
     const auto renumber = [&](Index i) {

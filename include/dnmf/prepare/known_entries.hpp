@@ -20,8 +20,8 @@ enum class Join {
 template <Scalar T>
 class JoinedSource final : public BatchSource<T> {
  public:
-  JoinedSource(const AnyMatrix<T>& pattern, const AnyMatrix<T>& other, Join join, ViewLimits limits)
-      : pattern_(pattern), other_(other), join_(join), limits_(std::move(limits)) {}
+  JoinedSource(const AnyMatrix<T>& pattern, const AnyMatrix<T>& other, Join join, Budget budget)
+      : pattern_(pattern), other_(other), join_(join), budget_(std::move(budget)) {}
 
   bool is_sparse() const override { return true; }
   Axis major() const override { return pattern_.major(); }
@@ -38,7 +38,7 @@ class JoinedSource final : public BatchSource<T> {
     for (Range next = lines; !block.empty() && !next.empty(); next = {next.end, lines.end}) {
       const auto piece = [&] { return Block::oriented(axis, next, across); };
       const auto bytes = [&] { return pattern_.bytes(piece()) + other_.bytes(piece()); };
-      while (has_cheap_pieces && next.size() > 1 && bytes() > limits_.piece_bytes()) {
+      while (has_cheap_pieces && next.size() > 1 && bytes() > budget_.piece_bytes()) {
         next.end -= next.size() / 2;
       }
       fill(piece(), out, next.begin - lines.begin);
@@ -53,7 +53,7 @@ class JoinedSource final : public BatchSource<T> {
     const Batch<T> read = other_.read(piece, other_piece_);
     const Batch<T> values = major() == Axis::rows ? read : transposed(read);
     const Index shift = out.offsets[first] - places.offsets[0];
-    share_out(limits_.threads, places.lines(), [&](int, Range part) {
+    share_out(budget_.threads, places.lines(), [&](int, Range part) {
       for (Index line = part.begin; line < part.end; ++line) {
         out.offsets[first + line + 1] = places.offsets[line + 1] + shift;
         for (Index e = places.offsets[line]; e < places.offsets[line + 1]; ++e) {
@@ -74,7 +74,7 @@ class JoinedSource final : public BatchSource<T> {
   BlockReader<T> pattern_;
   BlockReader<T> other_;
   Join join_;
-  ViewLimits limits_;
+  Budget budget_;
   BatchSlot<T> pattern_piece_;
   BatchSlot<T> other_piece_;
 };
@@ -82,9 +82,9 @@ class JoinedSource final : public BatchSource<T> {
 /// Collective. The join of two matrices, held in memory or made a batch at a time.
 template <Scalar T>
 AnyMatrix<T> joined(const AnyMatrix<T>& pattern, const AnyMatrix<T>& other, Join join, bool holds,
-                    const ViewLimits& limits) {
+                    const Budget& budget) {
   return {pattern.comm(), pattern.layout(), together(pattern.comm(), [&]() -> AnyBlock<T> {
-            const auto source = std::make_shared<JoinedSource<T>>(pattern, other, join, limits);
+            const auto source = std::make_shared<JoinedSource<T>>(pattern, other, join, budget);
             if (!holds) return StreamedBlock<T>{source};
             BatchSlot<T> slot;
             const auto whole = std::get<SparseView<T>>(source->read(pattern.block(), slot));

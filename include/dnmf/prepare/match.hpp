@@ -32,7 +32,7 @@ struct MatchRules {
   /// are absent. Otherwise it is due when the matrix loses lines.
   std::optional<Picks> needed{};
   Index fewest = 1;  ///< shared lines, where some are lost: the rank, for a factor
-  ViewLimits limits{};
+  Budget budget{};
 };
 
 /// Labels are read so many at a time.
@@ -123,11 +123,11 @@ struct LabelKey {
 /// Calls visit(keys) for each label of two inputs, with the keys of the lines that bear it, in
 /// order. Keys are dealt into small buckets, which are sorted one at a time.
 inline void for_each_label(const LabelledLines& mine, const LabelledLines& theirs,
-                           const ViewLimits& limits,
+                           const Budget& budget,
                            FunctionRef<void(std::span<const LabelKey>)> visit) {
   const Index count = mine.size + theirs.size;
-  const Index buckets = count * size_of<LabelKey> / (limits.list_bytes() / 2) + 1;
-  const PerLine<LabelKey> keys{count, limits}, dealt{count, limits};
+  const Index buckets = count * size_of<LabelKey> / (budget.list_bytes() / 2) + 1;
+  const PerLine<LabelKey> keys{count, budget}, dealt{count, budget};
   std::vector<Index> ends(buckets + 1);
   for (Index line = 0; const LabelledLines* input : {&mine, &theirs}) {
     all_labels(*input, [&](Index, std::string_view label) {
@@ -162,9 +162,9 @@ inline std::string quoted_label(const LabelledLines& lines, Index line) {
 /// Pairs the lines that have the same label. Throws if a repeated one leaves the pair in doubt.
 inline Match pair_labels(const LabelledLines& mine, const LabelledLines& theirs,
                          const MatchRules& rules) {
-  const PerLine<Index> partners{mine.size, rules.limits};  // counted from 1
+  const PerLine<Index> partners{mine.size, rules.budget};  // counted from 1
   Index paired = 0;
-  for_each_label(mine, theirs, rules.limits, [&](std::span<const LabelKey> keys) {
+  for_each_label(mine, theirs, rules.budget, [&](std::span<const LabelKey> keys) {
     if (keys.front().line >= mine.size || keys.back().line < mine.size) return;
     if (keys.size() == 2) {
       partners[keys[0].line] = keys[1].line - mine.size + 1;
@@ -188,9 +188,9 @@ inline Match pair_labels(const LabelledLines& mine, const LabelledLines& theirs,
     return partners[line] - 1;
   };
   const Picks kept =
-      Picks::where(mine.size, rules.limits, [&](Index line) { return partner(line) >= 0; });
+      Picks::where(mine.size, rules.budget, [&](Index line) { return partner(line) >= 0; });
   return {kept,
-          {kept.size(), theirs.size, rules.limits, [&](Index n) { return partner(kept[n]); }}};
+          {kept.size(), theirs.size, rules.budget, [&](Index n) { return partner(kept[n]); }}};
 }
 
 /// Matches the lines of a matrix with those of a model, a catalogue, a start, a mask or weights:
@@ -258,11 +258,11 @@ inline LabelSource picked_labels(LabelSource labels, const Picks& picks) {
 
 /// Some rows of W (for Axis::rows) or columns of H, in any order. The factor is read once, now.
 inline GivenFactor picked_factor(const GivenFactor& factor, Axis axis, const Picks& picks,
-                                 const ViewLimits& limits) {
+                                 const Budget& budget) {
   if (picks.is_all()) return factor;
   const Index k = factor.shape().along(other(axis));
-  const PerLine<double> tall{picks.among() * k, limits};
-  for_each_piece({0, picks.among()}, limits.piece_bytes() / (8 * k) + 1, [&](Range lines) {
+  const PerLine<double> tall{picks.among() * k, budget};
+  for_each_piece({0, picks.among()}, budget.piece_bytes() / (8 * k) + 1, [&](Range lines) {
     const Block block = Block::oriented(axis, lines, {0, k});
     factor.read(block, packed_view(&tall[lines.begin * k], block.shape(), axis));
     tall.evict();

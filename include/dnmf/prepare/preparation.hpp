@@ -103,10 +103,10 @@ struct Preparation {
   std::vector<std::string> groups{};
 
   /// The input's columns that H has.
-  Picks kept(const ViewLimits& limits) const {
+  Picks kept(const Budget& budget) const {
     Picks picks{columns};
     for (const PrepareStep& step : steps) {
-      if (step.selects()) picks = picks.then(step.kept, limits);
+      if (step.selects()) picks = picks.then(step.kept, budget);
     }
     return picks;
   }
@@ -123,20 +123,20 @@ struct Preparation {
 /// Learnt steps, as they apply to another input, whose column j is column columns[j] of the one
 /// that they were learnt from. `columns` becomes the same for the columns that they keep.
 inline std::vector<PrepareStep> restricted_steps(std::vector<PrepareStep> steps, Picks& columns,
-                                                 const ViewLimits& limits) {
+                                                 const Budget& budget) {
   for (PrepareStep& step : steps) {
     if (columns.is_all()) columns = Picks{step.selects() ? step.kept.size() : columns.size()};
     if (columns.is_all()) continue;
     if (step.is_by_group()) {
       step.group_values =
-          picked_by_group(step.group_values, step.groups(), columns, {0, columns.size()}, limits);
+          picked_by_group(step.group_values, step.groups(), columns, {0, columns.size()}, budget);
     }
-    if (step.has_values()) step.values = picked(step.values, columns, {0, columns.size()}, limits);
+    if (step.has_values()) step.values = picked(step.values, columns, {0, columns.size()}, budget);
     if (!step.selects()) continue;
     const Picks theirs = step.kept;
-    step.kept = Picks::where(columns.size(), limits,
+    step.kept = Picks::where(columns.size(), budget,
                              [&](Index j) { return theirs.find(columns[j]).has_value(); });
-    columns = Picks{step.kept.size(), theirs.size(), limits,
+    columns = Picks{step.kept.size(), theirs.size(), budget,
                     [&](Index j) { return theirs.before(columns[step.kept[j]]); }};
   }
   return steps;

@@ -29,7 +29,7 @@ void add_step(MatrixView<T>& view, const Learning& how, const PrepareStep& step)
     const Index groups = step.is_by_group() ? step.groups() : 1;
     const PerLine<double> factors =
         picked_by_group(step.is_by_group() ? step.group_values : step.values, groups,
-                        Picks{view.shape().cols}, view.block().cols, view.limits());
+                        Picks{view.shape().cols}, view.block().cols, view.budget());
     const auto invert = [&](Index j) { factors[j] = 1 / factors[j]; };
     if (step.kind == scale) for_each_evicting({0, factors.size()}, invert, factors);
     view.add(groups > 1 ? ViewStep{ScaleWithinGroups{groups, how.groups.of_row, factors}}
@@ -66,10 +66,10 @@ inline ColumnStatistics::Wanted statistics_for(std::span<const PrepareStep> step
 /// for its group earlier[g], or its own deviations where that is −1. A column that is constant in a
 /// group gets the pooled divisor there.
 inline void set_group_divisors(PrepareStep& step, const PerLine<double>& deviations,
-                               std::span<const Index> earlier, const ViewLimits& limits) {
+                               std::span<const Index> earlier, const Budget& budget) {
   const Index groups = std::ssize(earlier), earlier_groups = step.groups();
   const PerLine<double> had =
-      std::exchange(step.group_values, {step.values.size() * groups, limits});
+      std::exchange(step.group_values, {step.values.size() * groups, budget});
   const auto set = [&](Index n) {
     const Index j = n / groups, from = earlier[n % groups];
     const double own = from >= 0 ? had[j * earlier_groups + from] : deviations[n];
@@ -81,23 +81,23 @@ inline void set_group_divisors(PrepareStep& step, const PerLine<double>& deviati
 
 /// Fills in what a step learns of the columns that reach it, in a view of so many rows.
 inline void learn_step(PrepareStep& step, const ColumnStatistics& columns, Index rows,
-                       const RowGroups& groups, const ViewLimits& limits) {
+                       const RowGroups& groups, const Budget& budget) {
   using enum PrepareStep::Kind;
   const PerLine<double>&known = columns.known, &nonzero = columns.nonzero;
   if (step.kind == scale) {
     step.values = columns.divisors;
     if (groups.empty()) return;
-    set_group_divisors(step, columns.deviations, std::vector<Index>(groups.count(), -1), limits);
+    set_group_divisors(step, columns.deviations, std::vector<Index>(groups.count(), -1), budget);
   } else if (step.kind == tfidf) {
-    step.values = {known.size(), limits};
+    step.values = {known.size(), budget};
     const auto weigh = [&](Index j) {
       step.values[j] = std::log((1 + known[j]) / (1 + nonzero[j])) + 1;
     };
     for_each_evicting({0, known.size()}, weigh, step.values, known, nonzero);
   } else if (step.kind == variable) {
-    step.kept = variable_columns(columns.means, columns.variances, groups, step.amount, limits);
+    step.kept = variable_columns(columns.means, columns.variances, groups, step.amount, budget);
   } else {
-    step.kept = Picks::where(known.size(), limits, [&](Index j) {
+    step.kept = Picks::where(known.size(), budget, [&](Index j) {
       if (j % 64_KiB == 0) nonzero.evict();
       return step.kind == min_rows ? nonzero[j] >= step.amount
                                    : nonzero[j] / static_cast<double>(rows) <= step.amount;
@@ -124,17 +124,17 @@ std::vector<PrepareStep> learn(MatrixView<T>& view, std::vector<PrepareStep> ste
     if (step->selects() || step->has_values()) {
       const bool ranks = step->kind == PrepareStep::Kind::variable;
       together(view.comm(), [&] {
-        if (ranks) check_room_to_rank(view.shape().cols, how.groups, view.limits());
+        if (ranks) check_room_to_rank(view.shape().cols, how.groups, view.budget());
       });
       if (!columns || (ranks && columns->means.size() == 0)) {
         columns = column_statistics(view, how, statistics_for({step, steps.end()}));
       }
       together(view.comm(),
-               [&] { learn_step(*step, *columns, view.shape().rows, how.groups, view.limits()); });
+               [&] { learn_step(*step, *columns, view.shape().rows, how.groups, view.budget()); });
     }
     add_step(view, how, *step);
     if (step->selects()) {
-      together(view.comm(), [&] { columns->select(step->kept, view.limits()); });
+      together(view.comm(), [&] { columns->select(step->kept, view.budget()); });
       Index entries = 0;
       const PerLine<double>& stored = columns->stored;
       const auto add = [&](Index j) { entries += static_cast<Index>(stored[j]); };
@@ -167,7 +167,7 @@ std::vector<PrepareStep> replay(MatrixView<T>& view, std::vector<PrepareStep> st
           std::ranges::count(earlier, -1) > 0
               ? column_statistics(view, how, {.divisors = true}).deviations
               : PerLine<double>{};
-      together(view.comm(), [&] { set_group_divisors(step, deviations, earlier, view.limits()); });
+      together(view.comm(), [&] { set_group_divisors(step, deviations, earlier, view.budget()); });
     }
     add_step(view, how, step);
   }

@@ -37,12 +37,12 @@ void read_columns(MatrixView<T>& view, const Learning& how, Range cols, Axis axi
                           {{}, {rows.begin, rows.end}, {cols.begin, cols.end}},
                           StreamedBlock<T>{together(view.comm(), [&] { return view.source(); })}};
   const Index bytes =
-      std::max(view.limits().piece_bytes(), view.is_measuring() ? cols.size() * size_of<T> : 0);
+      std::max(view.budget().piece_bytes(), view.is_measuring() ? cols.size() * size_of<T> : 0);
   together(view.comm(), [&] {
     BlockReader<T>{part}.for_each_batch(bytes, [&](const Batch<T>& batch, Block where) {
       if (how.poll) how.poll();
       const Block place = where.within(part.block()), whole = Block::whole(where.shape());
-      share_out(view.limits().threads, whole.along(axis).size(), [&](int, Range lines) {
+      share_out(view.budget().threads, whole.along(axis).size(), [&](int, Range lines) {
         linalg::for_each_entry_in(batch, Block::oriented(axis, lines, whole.along(other(axis))),
                                   [&](Index i, Index j, T value) {
                                     visit(place.rows.begin + i, place.cols.begin + j, value);
@@ -67,10 +67,10 @@ void finish_measuring(MatrixView<T>& view, const Learning& how) {
 template <Scalar T>
 PerLine<double> row_factors(MatrixView<T>& view, const Learning& how, RowSize size) {
   PerLine<double> factors = together(
-      view.comm(), [&] { return PerLine<double>{view.block().rows.size(), view.limits()}; });
+      view.comm(), [&] { return PerLine<double>{view.block().rows.size(), view.budget()}; });
   const bool has_whole_rows = BlockReader<T>{view.input()}.major() == Axis::rows &&
                               !view.layout().is_cut(Axis::cols) && !view.may_be_made_on_device() &&
-                              view.shape().cols * size_of<double> <= view.limits().list_bytes();
+                              view.shape().cols * size_of<double> <= view.budget().list_bytes();
   if (max_of<Index>(view.comm(), has_whole_rows ? 0 : 1) == 0) {
     view.add(MeasureRows{size, factors});
     return factors;
@@ -114,13 +114,13 @@ struct ColumnStatistics {
   PerLine<double> means;       ///< with `dispersion`: once every row sums to a million
   PerLine<double> variances;
 
-  void select(const Picks& kept, const ViewLimits& limits) {
+  void select(const Picks& kept, const Budget& budget) {
     if (kept.is_all()) return;
     if (const Index groups = deviations.size() / kept.among(); groups > 0) {
-      deviations = picked_by_group(deviations, groups, kept, {0, kept.size()}, limits);
+      deviations = picked_by_group(deviations, groups, kept, {0, kept.size()}, budget);
     }
     for (PerLine<double>* list : {&known, &nonzero, &divisors, &stored}) {
-      if (list->size() > 0) *list = picked(*list, kept, {0, kept.size()}, limits);
+      if (list->size() > 0) *list = picked(*list, kept, {0, kept.size()}, budget);
     }
     means = variances = {};  // the rows' sums are no longer what they were
   }
@@ -263,11 +263,11 @@ template <Scalar T>
 ColumnStatistics column_statistics(MatrixView<T>& view, const Learning& how,
                                    ColumnStatistics::Wanted wanted) {
   const AnyCommunicator& comm = view.comm();
-  const ViewLimits& limits = view.limits();
+  const Budget& budget = view.budget();
   const PerLine<double> shares =
       wanted.dispersion ? row_factors(view, how, {.target = 1e6}) : PerLine<double>{};
   const Range mine = view.block().cols;
-  const Index room = std::max(limits.list_bytes(), limits.memory / 4);
+  const Index room = budget.sums_bytes();
   const Index groups = how.groups.count();
   const Index strips =
       max_of(comm, mine.size() * groups * ColumnSums<T>::column_bytes(wanted) / room + 1);
@@ -275,7 +275,7 @@ ColumnStatistics column_statistics(MatrixView<T>& view, const Learning& how,
 
   ColumnStatistics all = together(comm, [&] {
     const auto list = [&](bool is_wanted, Index width = 1) {
-      return PerLine<double>{is_wanted ? view.shape().cols * width : 0, limits};
+      return PerLine<double>{is_wanted ? view.shape().cols * width : 0, budget};
     };
     return ColumnStatistics{.known = list(wanted.counts),
                             .nonzero = list(wanted.counts),

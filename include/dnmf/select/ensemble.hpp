@@ -1,6 +1,7 @@
 // What a search and a consensus share: checks, records, and the way from runs to a fit.
 #pragma once
 
+#include <dnmf/select/checks.hpp>
 #include <dnmf/select/clusters.hpp>
 #include <dnmf/select/floor.hpp>
 #include <dnmf/select/refit.hpp>
@@ -10,41 +11,6 @@
 #include <dnmf/solve/surveyed.hpp>
 
 namespace dnmf::detail {
-
-inline void check_search(const SelectOptions& options, double beta, Shape shape) {
-  const Index largest = std::min({shape.rows, shape.cols, largest_rank});
-  if (options.min_rank < 1 || options.max_rank < options.min_rank) {
-    refuse("the ranks to try must rise from 1 or more, and ", options.min_rank, " to ",
-           options.max_rank, " doesn't");
-  }
-  if (options.max_rank > largest) {
-    refuse("a matrix of ", shape, " has no rank above ", largest, ", so ", options.max_rank,
-           " is too high");
-  }
-  if (options.min_rank < fixed_components(options)) {
-    refuse("the ", fixed_components(options), " fixed components count in the rank, so ",
-           options.min_rank, " is too low");
-  }
-  // The default rule may count only half of the runs.
-  const Index fewest = options.criterion == Criterion::witnesses ? 5 : 2, most = 4096;
-  if (options.runs < fewest || options.runs > most) {
-    refuse("the number of runs for each rank must be from ", fewest, " to ", most, ", not ",
-           options.runs);
-  }
-  if (!(options.threshold >= -1 && options.threshold <= 1)) {
-    refuse("the threshold of stability must be from -1 to 1, not ", options.threshold);
-  }
-  if (!(options.noise >= 0 && options.noise < 1)) {
-    refuse("the noise must be at least 0 and below 1, not ", options.noise);
-  }
-  if (options.perturbation == Perturbation::poisson && beta <= 0) {
-    refuse(option("perturbation", "poisson"),
-           " draws zeros, whose loss is infinite under a beta of",
-           " 0 or less, such as Itakura-Saito's: use ", option("perturbation", "uniform"));
-  }
-  if (options.iterations < 1) refuse("a search needs at least one iteration for each run");
-  if (options.runs_at_once < 0) refuse("the number of runs at once can't be negative");
-}
 
 /// Many runs on one matrix, or on a sketch of it. Every member is collective, but for the
 /// accessors.
@@ -118,7 +84,7 @@ class Ensemble {
     const DataStart how{
         .rank = std::min({settings.search.max_rank + tuning::floor_values, a.rows(), a.cols()}),
         .threads = plan.threads,
-        .memory = std::clamp<Index>(plan.host_bytes / 4, 4_KiB, 8_MiB),
+        .memory = Budget{plan.host_bytes}.scan_bytes(),
         .budget = plan.host_bytes + plan.spare_bytes / 2,
         .scratch = plan.scratch,
         .gpu = {solver_.resources.scanners, plan.spare_device_bytes}};
@@ -146,7 +112,11 @@ class Ensemble {
     sketch_.reset();
     const Refitter<T> on_whole = refitter(solver_.open, matrix_);
     if (sketched_axis()) fit = on_whole.from_sketch(fit);
-    fit = on_whole.with_best_w(std::move(fit));
+    // With one factor held, nothing would keep the other's components at length 1.
+    Objective seen = settings.job.objective;
+    seen.fixes_scale = solver_.is_automatic;
+    if (seen.of_unit_length()) fit = on_whole.converged(fit);
+    if (seen.of_unit_length() != Axis::rows) fit = on_whole.with_best_w(std::move(fit));
     fit.history = history;
     fit.iterations = history.back().iteration;
     fit.stop_reason = converged ? StopReason::converged : StopReason::iterations;
@@ -199,10 +169,13 @@ class Ensemble {
     settings.can_hold_out = search.criterion == Criterion::witnesses &&
                             !(is_sparse && !only_stored && solver_.rule.loss().can_leave_out());
     if (search.checkpoints.folder.empty()) return;
-    const std::uint64_t input = fingerprint(a, scan(), only_stored);
-    const bool may_be_old = only_stored && search.missing && search.checkpoints.resume;
-    records = {a.comm(), search.checkpoints, input, settings_checksum(),
-               may_be_old ? older::fingerprint_with_nan(input, a) : input};
+    const std::uint64_t input = fingerprint(a, scan(), only_stored, matrix_.is_computed);
+    Words old;
+    if (search.checkpoints.resume) {
+      old.push_back(matrix_.is_computed ? fingerprint(a, scan(), only_stored) : input);
+      if (only_stored && search.missing) old.push_back(older::fingerprint_with_nan(old[0], a));
+    }
+    records = {a.comm(), search.checkpoints, input, settings_checksum(), old};
   }
 
   /// A search that was begun on the whole matrix goes on there.

@@ -25,12 +25,13 @@ class Records {
   Records() = default;
 
   /// Collective. Without `resume`, it forgets any earlier search; with it, it throws for one of
-  /// another input or other settings. `old_input` is the fingerprint that version 1 gave the input.
+  /// another input or other settings. `old_inputs` are the fingerprints that earlier versions gave
+  /// it.
   Records(const AnyCommunicator& comm, const Checkpoints& where, std::uint64_t input,
-          std::uint64_t settings, std::optional<std::uint64_t> old_input = {})
+          std::uint64_t settings, Words old_inputs = {})
       : folder_(where.folder / records_folder),
         input_(input),
-        old_input_(old_input.value_or(input)),
+        old_inputs_(std::move(old_inputs)),
         on_loss_(where.on_loss),
         settings_(settings) {
     bool has_whole_runs = false;
@@ -129,7 +130,8 @@ class Records {
   Words header_of(const File& file) const {
     Words header = format.read_header(file);
     if (header.empty()) return header;
-    if ((header[5] != input_ && header[5] != old_input_) || header[6] != settings_) {
+    if ((header[5] != input_ && std::ranges::count(old_inputs_, header[5]) == 0) ||
+        header[6] != settings_) {
       refuse(
           "the search saved in ", folder_.string(), " is from ",
           header[6] != settings_ ? "other settings or a matrix of another shape" : "another input",
@@ -158,7 +160,7 @@ class Records {
 
   std::filesystem::path folder_;
   std::uint64_t input_ = 0;
-  std::uint64_t old_input_ = 0;
+  Words old_inputs_;
   std::function<void(const Error&)> on_loss_;
   std::uint64_t settings_ = 0;
   bool has_whole_runs_ = false;

@@ -20,7 +20,8 @@ BoundSolver<T> bind_solver(const AnyCommunicator& comm, const B& backend, const 
   BoundSolver<T> solver{
       .open = bound(backend),
       .resources = backend.resources(comm, HUGE_VAL),
-      .rule = traits_for(rule, job_without_runs(options, beta_of(rule)).objective, largest_rank)};
+      .rule = traits_for(rule, job_without_runs(options, beta_of(rule)).objective, largest_rank),
+      .is_automatic = std::same_as<Rule, AutoRule>};
   if constexpr (std::same_as<B, Cpu>) solver.open_on_one_thread = bound(Cpu{{.threads = 1}});
   return solver;
 }

@@ -135,15 +135,20 @@ class Checkpointer {
   static constexpr StoredFormat format = checkpoint_format;
 
   std::uint64_t matrix_fingerprint() {
-    if (fingerprint_) return *fingerprint_;
-    fingerprint_ = fingerprint(problem_.a, problem_.scan, problem_.loss.observed_only);
+    if (!fingerprint_) fingerprint_ = fingerprint_of_inputs(problem_.prepared.is_computed);
+    return *fingerprint_;
+  }
+
+  std::uint64_t fingerprint_of_inputs(bool is_coarse) const {
+    std::uint64_t sum =
+        fingerprint(problem_.a, problem_.scan, problem_.loss.observed_only, is_coarse);
     if (const auto& weights = problem_.prepared.weights) {
-      *fingerprint_ += scramble(fingerprint(*weights, problem_.scan));
+      sum += scramble(fingerprint(*weights, problem_.scan, false, is_coarse));
     }
     for (const Axis axis : both_axes) {
-      if (problem_.neighbours[axis]) *fingerprint_ += scramble(problem_.neighbours[axis]->checksum);
+      if (problem_.neighbours[axis]) sum += scramble(problem_.neighbours[axis]->checksum);
     }
-    return *fingerprint_;
+    return sum;
   }
 
   /// All that shapes the course of a run. When to stop may change on resuming.
@@ -169,7 +174,8 @@ class Checkpointer {
     };
     if (header[6] != (found.version() == 1 ? older::checkpoint_settings(problem_) : settings()))
       mismatch("other settings or a matrix of another shape");
-    const std::uint64_t mine = matrix_fingerprint();
+    const std::uint64_t mine =
+        found.version() == 1 ? fingerprint_of_inputs(false) : matrix_fingerprint();
     if (header[5] != mine && !(problem_.loss.observed_only && found.version() == 1 &&
                                header[5] == older::fingerprint_with_nan(mine, problem_.a))) {
       mismatch("another input");

@@ -60,12 +60,12 @@ inline void check_terms(const Objective& objective, const RuleTraits& rule) {
 
 inline void check_scikit_learn_test(const Job& job, const RuleTraits& rule) {
   const std::string test = option("stop", "scikit-learn");
-  if (rule.name != "mu" && rule.name != "hals 1") {
-    refuse(test, " needs ", option("solver", "hals"), " or mu");
-  }
   const Objective& objective = job.objective;
   if (objective.has_bounds() || objective.simplex() || job.runs.size() > 1) {
     refuse(test, " can't go with ", option("restarts"), ", or with terms other than L1 and L2");
+  }
+  if (rule.name != "mu" && rule.name != "hals 1") {
+    refuse(test, " needs ", option("solver", "hals"), " or mu");
   }
   if (job.checkpoints.resume || job.checkpoints.every_seconds > 0) {
     refuse(test, " can't go with checkpoints, which don't hold what it began with");

@@ -45,4 +45,16 @@ void set_aside(Factorization<T>& fit, const std::filesystem::path& folder) {
   }
 }
 
+/// Collective. The next fit's plan counts on having the memory to itself. So this sets a fit aside,
+/// unless so many fits like it take little of what its own plan had to spare.
+template <Scalar T>
+void make_room(Factorization<T>& fit, Index fits = 1) {
+  const Index lines =
+      tall_factor(fit, Axis::rows).shape().rows + tall_factor(fit, Axis::cols).shape().rows;
+  const Index bytes = fits * lines * padded(fit.w.cols(), sizeof(T)) * size_of<T>;
+  together(fit.w.comm(), [&] {
+    if (bytes > std::max(fit.plan.spare_bytes / 2, 1_MiB)) set_aside(fit, fit.plan.scratch);
+  });
+}
+
 }  // namespace dnmf::detail

@@ -100,6 +100,7 @@ struct BoundSolver {
   OpenJob<T> open_on_one_thread{};
   Resources resources;  ///< all that the backend offers
   RuleTraits rule;      ///< at the largest rank
+  bool is_automatic = false;
 };
 
 }  // namespace dnmf::detail

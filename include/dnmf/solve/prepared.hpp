@@ -32,6 +32,8 @@ class PreparedMatrix {
   /// Of each entry's loss, laid out like `a`. Where absent entries are unknown, it stores the same
   /// entries as `a` does.
   std::optional<AnyMatrix<T>> weights;
+  /// Whether the entries were scaled by sums, whose last bits depend on the layout.
+  bool is_computed = false;
 
   /// Drops all that was kept, which frees its memory. Call it when the values of `a` have changed.
   void forget() const {

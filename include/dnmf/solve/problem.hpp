@@ -3,6 +3,7 @@
 
 #include <dnmf/batch/batcher.hpp>
 #include <dnmf/batch/sizes.hpp>
+#include <dnmf/core/budget.hpp>
 #include <dnmf/solve/checks.hpp>
 #include <dnmf/solve/empty_lines.hpp>
 #include <dnmf/solve/neighbours.hpp>
@@ -168,7 +169,7 @@ struct Problem {
     Index& device_memory = work.resources.device_memory;
     if (device_memory > 0) device_memory = std::max(device_memory, matrix.idle_device_memory());
     plan = agreed_plan(a.comm(), matrix.batcher, work);
-    scan = {plan.threads, std::clamp<Index>(plan.host_bytes / 4, 4_KiB, 8_MiB)};
+    scan = {plan.threads, Budget{plan.host_bytes}.scan_bytes()};
 
     if (matrix.weights) remembered(*matrix.weights, {.of_weights = true});
     totals = remembered(a, survey_rules(1));

@@ -117,12 +117,7 @@ class RobustFit {
     Factorization<T> fit = std::move(open_(matrix, job)->finish().front());
     matrix.exchange_engine({});
     bytes_read_ = fit.activity.bytes_read += bytes_read_;
-    // The next fit's plan counts on having the memory to itself.
-    const Shape mine = matrix.a.block().shape();
-    const Index bytes = (mine.rows + mine.cols) * padded(fit.w.cols(), sizeof(T)) * size_of<T>;
-    together(comm(), [&] {
-      if (bytes > std::max(fit.plan.spare_bytes / 2, 1_MiB)) set_aside(fit, fit.plan.scratch);
-    });
+    make_room(fit);
     return fit;
   }
 

@@ -124,7 +124,9 @@ class Solver final : public Fitting<T> {
       lift(run, slight_lift);
       loop_->upload(run);
     }
-    if (max_of<Index>(comm_, bound_->tiles.is_copy() ? 1 : 0) > 0) stage();
+    const bool refers = job_.objective.needs_reference();
+    if (refers) renew_references();
+    if (refers || max_of<Index>(comm_, bound_->tiles.is_copy() ? 1 : 0) > 0) stage();
     loop_->invalidate();
     bound_->timeline.activity.passes = 0;
   }
@@ -172,6 +174,17 @@ class Solver final : public Fitting<T> {
       bound_ = BoundEngine<T, B>::take(backend_, problem_);
       loop_.emplace(*bound_, problem_, rule_, states_);
     });
+  }
+
+  /// For when the values of A have changed.
+  void renew_references() {
+    const auto open = [&](const PreparedMatrix<T>& a, const Job& each) {
+      return std::make_unique<Solver>(backend_, a, rule_, each);
+    };
+    const Job renewed = with_references<T>(problem_.prepared, job_, open);
+    for (std::size_t n = 0; n < states_.size(); ++n) {
+      states_[n].spec.reference = renewed.runs[n].reference;
+    }
   }
 
   bool is_stopped() const { return stopped_ || this->prelude.stopped; }

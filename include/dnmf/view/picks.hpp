@@ -1,29 +1,12 @@
 // Which rows or columns of a matrix a view shows, and in what order.
 #pragma once
 
-#include <dnmf/core/storage.hpp>
-#include <dnmf/core/threads.hpp>
+#include <dnmf/core/budget.hpp>
 
 #include <optional>
 #include <span>
 
 namespace dnmf::detail {
-
-/// What preparing a matrix, or matching its labels, may use.
-struct ViewLimits {
-  Index memory = 0;                 ///< the cap on this process's data; 0 for none
-  std::filesystem::path scratch{};  ///< the folder for what exceeds it
-  int threads = default_threads();
-
-  /// How much of a matrix is worked on at a time.
-  Index piece_bytes() const { return memory > 0 ? std::clamp(memory / 16, 64_KiB, 4_MiB) : 4_MiB; }
-  /// The longest list that stays in memory.
-  Index list_bytes() const { return memory > 0 ? std::max(memory / 16, 6_MiB) : Index{1} << 62; }
-  /// The folder for a list of so many bytes, or null if it stays in memory.
-  const std::filesystem::path* spill_for(Index bytes) const {
-    return bytes > list_bytes() ? &scratch : nullptr;
-  }
-};
 
 /// A value for each of some lines, zero at first. A long list lies in a scratch file, and takes
 /// memory only between a touch and `evict`. Copies share the values.
@@ -31,8 +14,7 @@ template <Plain T>
 class PerLine {
  public:
   PerLine() = default;
-  PerLine(Index size, const ViewLimits& limits)
-      : PerLine(size, limits.spill_for(size * size_of<T>)) {}
+  PerLine(Index size, const Budget& budget) : PerLine(size, budget.spill_for(size * size_of<T>)) {}
   PerLine(Index size, const std::filesystem::path* spill_to)
       : storage_(size * size_of<T>, spill_to), size_(size) {}
 
@@ -70,8 +52,8 @@ class Picks {
   explicit Picks(Index lines) : size_(lines), among_(lines) {}
 
   /// The lines pick(0), ..., pick(size − 1), out of `among`. They are asked for in that order.
-  Picks(Index size, Index among, const ViewLimits& limits, FunctionRef<Index(Index)> pick)
-      : lines_(size, limits), size_(size), among_(among) {
+  Picks(Index size, Index among, const Budget& budget, FunctionRef<Index(Index)> pick)
+      : lines_(size, budget), size_(size), among_(among) {
     for_each_evicting(
         {0, size},
         [&](Index i) {
@@ -83,11 +65,11 @@ class Picks {
   }
 
   /// Those of `among` lines that pass a test, in order.
-  static Picks where(Index among, const ViewLimits& limits, FunctionRef<bool(Index)> passes) {
+  static Picks where(Index among, const Budget& budget, FunctionRef<bool(Index)> passes) {
     Index size = 0, next = 0;
     for (Index line = 0; line < among; ++line) size += passes(line) ? 1 : 0;
     if (size == among) return Picks{among};
-    return {size, among, limits, [&](Index) {
+    return {size, among, budget, [&](Index) {
               while (!passes(next)) ++next;
               return next++;
             }};
@@ -123,9 +105,9 @@ class Picks {
   }
 
   /// The lines that `next` picks out of these.
-  Picks then(const Picks& next, const ViewLimits& limits) const {
+  Picks then(const Picks& next, const Budget& budget) const {
     if (is_all() || next.is_all()) return is_all() ? next : *this;
-    Picks both{next.size(), among_, limits, [&](Index i) { return (*this)[next[i]]; }};
+    Picks both{next.size(), among_, budget, [&](Index i) { return (*this)[next[i]]; }};
     evict();
     next.evict();
     return both;
@@ -140,9 +122,9 @@ class Picks {
 
 /// The values of some of the picks, from a list that begins at line `first`.
 template <Plain T>
-PerLine<T> picked(const PerLine<T>& list, const Picks& picks, Range some, const ViewLimits& limits,
+PerLine<T> picked(const PerLine<T>& list, const Picks& picks, Range some, const Budget& budget,
                   Index first = 0) {
-  PerLine<T> found{some.size(), limits};
+  PerLine<T> found{some.size(), budget};
   const auto take = [&](Index i) { found[i - some.begin] = list[picks[i] - first]; };
   if (picks.rises()) {
     for_each_evicting(some, take, list, found, picks);
@@ -155,10 +137,10 @@ PerLine<T> picked(const PerLine<T>& list, const Picks& picks, Range some, const 
 /// The part of some picked columns, from a list that has `groups` values side by side for each
 /// column and begins at column `first`.
 inline PerLine<double> picked_by_group(const PerLine<double>& list, Index groups,
-                                       const Picks& picks, Range some, const ViewLimits& limits,
+                                       const Picks& picks, Range some, const Budget& budget,
                                        Index first = 0) {
-  if (groups == 1) return picked(list, picks, some, limits, first);
-  PerLine<double> found{some.size() * groups, limits};
+  if (groups == 1) return picked(list, picks, some, budget, first);
+  PerLine<double> found{some.size() * groups, budget};
   const auto take = [&](Index j) {
     std::copy_n(&list[(picks[j] - first) * groups], groups, &found[(j - some.begin) * groups]);
   };

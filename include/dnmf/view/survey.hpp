@@ -183,11 +183,25 @@ std::uint64_t sum_of_terms(const AnyMatrix<T>& a, Scan scan, const Term& term) {
   return sum_of(a.comm(), std::accumulate(parts.begin(), parts.end(), std::uint64_t{0}));
 }
 
-/// Collective. Tells one matrix from another, whatever its layout and storage. Where absent entries
-/// are unknown, each stored one counts for more, so that a stored zero differs from none.
+/// A positive double with 12 bits of its fraction, rounded at a point that depends on its place.
 template <Scalar T>
-std::uint64_t fingerprint(const AnyMatrix<T>& a, Scan scan, bool observed_only = false) {
+T coarsened(T value, Index i, Index j) {
+  if constexpr (std::same_as<T, double>) {
+    constexpr std::uint64_t dropped = (std::uint64_t{1} << 40) - 1;
+    const auto bits = std::bit_cast<std::uint64_t>(value) + (checksum_term(T{0}, i, j) & dropped);
+    if (value > 0) return std::bit_cast<T>(bits & ~dropped);
+  }
+  return value;
+}
+
+/// Collective. Tells one matrix from another, whatever its layout and storage. Where absent entries
+/// are unknown, each stored one counts for more, so that a stored zero differs from none. A coarse
+/// one overlooks the last bits, where those depend on the layout.
+template <Scalar T>
+std::uint64_t fingerprint(const AnyMatrix<T>& a, Scan scan, bool observed_only = false,
+                          bool is_coarse = false) {
   return sum_of_terms(a, scan, [&](T value, Index i, Index j) {
+    if (is_coarse) value = coarsened(value, i, j);
     const std::uint64_t term = value != 0 ? checksum_term(value, i, j) : 0;
     return observed_only ? term - checksum_term(std::numeric_limits<T>::quiet_NaN(), i, j) : term;
   });

@@ -26,13 +26,13 @@ template <Scalar T>
 class MatrixView {
  public:
   /// All of `a`, as it is.
-  MatrixView(const AnyMatrix<T>& a, ViewLimits limits)
-      : MatrixView(a, a.layout(), Picks{a.rows()}, Picks{a.cols()}, std::move(limits)) {}
+  MatrixView(const AnyMatrix<T>& a, Budget budget)
+      : MatrixView(a, a.layout(), Picks{a.rows()}, Picks{a.cols()}, std::move(budget)) {}
 
   /// Some lines of `a` in any order. `a` is laid out as layout_to_pick_from(layout, rows, cols).
-  MatrixView(const AnyMatrix<T>& a, Layout layout, Picks rows, Picks cols, ViewLimits limits)
+  MatrixView(const AnyMatrix<T>& a, Layout layout, Picks rows, Picks cols, Budget budget)
       : recipe_{a, std::move(layout), std::move(rows), std::move(cols)},
-        limits_(std::move(limits)) {}
+        budget_(std::move(budget)) {}
 
   /// What `on_device` may use. Every process must have scanners, or none.
   DeviceRoom gpu{};
@@ -42,7 +42,7 @@ class MatrixView {
   const Layout& layout() const { return recipe_.layout; }
   Shape shape() const { return layout().shape(); }
   Block block() const { return recipe_.block(); }
-  const ViewLimits& limits() const { return limits_; }
+  const Budget& budget() const { return budget_; }
   /// The input's lines that the view shows.
   const Picks& picks(Axis axis) const { return recipe_.picks(axis); }
   bool is_sparse() const { return !recipe_.mask && BlockReader<T>{input()}.is_sparse(); }
@@ -85,7 +85,7 @@ class MatrixView {
 
   /// Makes any block of this process's share.
   std::shared_ptr<ViewSource<T>> source() const {
-    return std::make_shared<ViewSource<T>>(recipe_, limits_, bytes_read_);
+    return std::make_shared<ViewSource<T>>(recipe_, budget_, bytes_read_);
   }
 
   /// Collective. The view as a matrix whose batches are made when they are asked for.
@@ -121,27 +121,27 @@ class MatrixView {
     for (Index& bound : axis == Axis::rows ? view.layout.row_bounds : view.layout.col_bounds) {
       bound = kept.before(bound);
     }
-    (axis == Axis::rows ? view.rows : view.cols) = view.picks(axis).then(kept, limits_);
+    (axis == Axis::rows ? view.rows : view.cols) = view.picks(axis).then(kept, budget_);
     if (view.mask) view.mask = std::make_shared<ViewRecipe<T>>(selected(*view.mask, axis, kept));
     const Range mine = view.block().along(axis);
     for (ViewStep& step : view.steps) {
       if (auto* const within = std::get_if<ScaleWithinGroups>(&step)) {
         if (axis == Axis::rows) {
-          within->of_row = picked(within->of_row, kept, {0, kept.size()}, limits_);
+          within->of_row = picked(within->of_row, kept, {0, kept.size()}, budget_);
         } else {
           within->factors =
-              picked_by_group(within->factors, within->groups, kept, mine, limits_, old_corner);
+              picked_by_group(within->factors, within->groups, kept, mine, budget_, old_corner);
         }
       }
       auto* const scale = std::get_if<ScaleLines>(&step);
       if (scale == nullptr || scale->axis != axis) continue;
-      scale->factors = picked(scale->factors, kept, mine, limits_, old_corner);
+      scale->factors = picked(scale->factors, kept, mine, budget_, old_corner);
     }
     return view;
   }
 
   AnyBlock<T> overwritten() const {
-    for_each_line<T>(input(), {.threads = limits_.threads},
+    for_each_line<T>(input(), {.threads = budget_.threads},
                      [&](int, const Line<T>& line) { recipe_.edit(line); });
     return input().local();
   }
@@ -158,15 +158,15 @@ class MatrixView {
   }
 
   ViewRecipe<T> recipe_;
-  ViewLimits limits_;
+  Budget budget_;
   Index most_entries_ = std::numeric_limits<Index>::max();
   std::shared_ptr<Index> bytes_read_ = std::make_shared<Index>(0);
 };
 
 /// Collective. A matrix with an edit made to each line as it is read.
 template <Scalar T>
-AnyMatrix<T> edited(const AnyMatrix<T>& a, const ViewLimits& limits, EditLines<T> edit) {
-  MatrixView<T> view{a, limits};
+AnyMatrix<T> edited(const AnyMatrix<T>& a, const Budget& budget, EditLines<T> edit) {
+  MatrixView<T> view{a, budget};
   view.add(ViewStep{std::in_place_type<EditLines<T>>, std::move(edit)});
   return view.streamed();
 }

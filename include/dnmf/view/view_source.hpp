@@ -45,15 +45,15 @@ template <Scalar T>
 class ViewSource final : public BatchSource<T> {
  public:
   /// The bytes that are read from a streamed input are added to `bytes_read`.
-  ViewSource(ViewRecipe<T> recipe, ViewLimits limits, std::shared_ptr<Index> bytes_read)
+  ViewSource(ViewRecipe<T> recipe, Budget budget, std::shared_ptr<Index> bytes_read)
       : view_(std::move(recipe)),
-        limits_(std::move(limits)),
+        budget_(std::move(budget)),
         input_(view_.input),
         axis_(input_.major()),
         lines_(view_.picks(axis_)),
         across_(view_.picks(other(axis_))),
         bytes_read_(std::move(bytes_read)) {
-    if (view_.mask) mask_ = std::make_unique<ViewSource>(*view_.mask, limits_, bytes_read_);
+    if (view_.mask) mask_ = std::make_unique<ViewSource>(*view_.mask, budget_, bytes_read_);
     if (!input_.is_sparse() || view_.block().empty()) return;
     if (!across_.is_all()) invert_across();
     if (!lines_.rises()) count_entries();
@@ -128,7 +128,7 @@ class ViewSource final : public BatchSource<T> {
         return std::max(input_.bytes(origin()),
                         mask_ ? next.size() * across.size() * size_of<T> : 0);
       };
-      while (next.size() > 1 && bytes() > limits_.piece_bytes()) next.end -= next.size() / 2;
+      while (next.size() > 1 && bytes() > budget_.piece_bytes()) next.end -= next.size() / 2;
       const Batch<T> piece = input_.read(origin(), piece_);
       if (input_.streamed()) *bytes_read_ += input_.stored_bytes(origin());
       visit({Block::oriented(axis_, next, across), origin(),
@@ -142,7 +142,7 @@ class ViewSource final : public BatchSource<T> {
   void for_each_line_of(const Run& run, const Visit& visit) const {
     const Range lines = run.where.along(axis_);
     const Index first = run.origin.along(axis_).begin;
-    const int threads = run.origin.shape().size() > 16_KiB ? limits_.threads : 1;
+    const int threads = run.origin.shape().size() > 16_KiB ? budget_.threads : 1;
     share_out(threads, lines.size(), [&](int, Range part) {
       for (Index i = part.begin; i < part.end; ++i) visit(i, lines_[lines.begin + i] - first);
     });
@@ -259,7 +259,7 @@ class ViewSource final : public BatchSource<T> {
 
   void invert_across() {
     const Range from = input_.block().along(other(axis_));
-    places_ = {from.size(), limits_};
+    places_ = {from.size(), budget_};
     for_each_evicting({0, from.size()}, [&](Index j) { places_[j] = -1; }, places_);
     for_each_evicting(
         view_.block().along(other(axis_)), [&](Index j) { places_[across_[j] - from.begin] = j; },
@@ -268,7 +268,7 @@ class ViewSource final : public BatchSource<T> {
 
   void count_entries() {
     const Range lines = view_.block().along(axis_), from = input_.block().along(other(axis_));
-    entries_before_ = {lines.size() + 1, limits_};
+    entries_before_ = {lines.size() + 1, budget_};
     for_each_evicting(
         {0, lines.size()},
         [&](Index i) {
@@ -280,7 +280,7 @@ class ViewSource final : public BatchSource<T> {
   }
 
   ViewRecipe<T> view_;
-  ViewLimits limits_;
+  Budget budget_;
   BlockReader<T> input_;
   Axis axis_;  ///< that lines run along
   Picks lines_;

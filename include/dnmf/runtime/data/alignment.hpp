@@ -34,7 +34,7 @@ struct LinePicks {
 
 /// It is the same on every process, but for `bytes_read`.
 struct Alignment {
-  ViewLimits limits{};
+  Budget budget{};
   LinePicks input{};
   LinePicks mask{};
   LinePicks weights{};
@@ -47,7 +47,7 @@ struct Alignment {
   /// Keeps some of the lines that the fit sees.
   void keep(Axis axis, const Picks& kept) {
     for (LinePicks* lines : {&input, &mask, &weights, &factors}) {
-      lines->along(axis) = lines->along(axis).then(kept, limits);
+      lines->along(axis) = lines->along(axis).then(kept, budget);
     }
   }
 };

@@ -66,8 +66,8 @@ AnyMatrix<T> compressed_if_quicker(const AnyMatrix<T>& dense, Index spare_memory
 
 /// Collective. A file's labels are read along with its entries, since it may be written anew before
 /// the fit ends. All models of the dataset then share them.
-inline void read_labels(const AnyCommunicator& comm, OpenMatrix& file, const ViewLimits& limits) {
-  const MatrixInfo own = snapshot_of(comm, file.info(), limits);
+inline void read_labels(const AnyCommunicator& comm, OpenMatrix& file, const Budget& budget) {
+  const MatrixInfo own = snapshot_of(comm, file.info(), budget);
   for (const Axis axis : {Axis::rows, Axis::cols}) file.set_labels(axis, own.along(axis).labels);
 }
 
@@ -203,7 +203,8 @@ Loaded<T> DatasetState::load(const Settings& asked, const LoadRequest& request) 
   const std::string key =
       text(streamed, major == Axis::rows, compresses, asked.flag("missing"),
            asked.flag("observed_only"), fingerprint(asked, Setting::Topic::preparation));
-  const auto* kept = std::get_if<Loaded<T>>(&loaded_);
+  // Numbered entries are a copy, which only reading brings up to date.
+  const auto* kept = input.numbering() ? nullptr : std::get_if<Loaded<T>>(&loaded_);
   if (max_of<Index>(context.comm, kept == nullptr || key != loaded_key_ ? 1 : 0) == 0) {
     Loaded<T> again = *kept;
     again.seconds = 0;
@@ -239,12 +240,12 @@ Loaded<T> DatasetState::load(const Settings& asked, const LoadRequest& request) 
     if (const BlockReader<T> reader{a}; reader.is_sparse())
       viewed.bytes_held = reader.bytes(a.block());
   }
+  const Index left = std::max<Index>(cap - viewed.bytes_held, 1);
   const Index known =
-      !allows_gaps ? a.shape().size()
-                   : tell_of_gaps(context, a, aligned_info(input.info(), viewed.alignment),
-                                  pattern(asked) != nullptr,
-                                  {default_threads(),
-                                   std::clamp<Index>((cap - viewed.bytes_held) / 4, 4_KiB, 8_MiB)});
+      !allows_gaps
+          ? a.shape().size()
+          : tell_of_gaps(context, a, aligned_info(input.info(), viewed.alignment),
+                         pattern(asked) != nullptr, {default_threads(), Budget{left}.scan_bytes()});
   const bool has_gaps = allows_gaps && (known < a.shape().size() || pattern(asked) != nullptr);
   // A transform allows gaps because its model did.
   if (allows_gaps && !has_gaps && input.info().sparse && !request.given.model) {
@@ -254,8 +255,9 @@ Loaded<T> DatasetState::load(const Settings& asked, const LoadRequest& request) 
   }
 
   PreparedMatrix<T> matrix{{backend_->comm, a.layout(), a.local()},
-                           batcher_of(asked, std::max<Index>(cap - viewed.bytes_held, 1), on_gpu)};
+                           batcher_of(asked, left, on_gpu)};
   matrix.weights = viewed.weights;
+  matrix.is_computed = !viewed.alignment.preparation.steps.empty();
   const Loaded<T> loaded{.matrix = matrix,
                          .backend = backend_,
                          .alignment = viewed.alignment,

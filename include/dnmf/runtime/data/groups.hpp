@@ -13,10 +13,10 @@ namespace dnmf::detail {
 
 /// Throws for a row with no group, and for labels that name rows and not groups.
 inline RowGroups groups_from(const LabelSource& labels, const MatrixInfo& input,
-                             const ViewLimits& limits) {
+                             const Budget& budget) {
   constexpr Index most_groups = 64_KiB;
   const Index rows = input.shape.rows;
-  RowGroups groups{.of_row = {rows, limits}};
+  RowGroups groups{.of_row = {rows, budget}};
   std::unordered_map<std::string, std::int32_t> numbers;
   for_each_piece({0, rows}, 8_KiB, [&](Range some) {
     for (Index row = some.begin; const std::string& label : labels(some)) {
@@ -57,7 +57,7 @@ inline LabelSource groups_in_file(const std::string& name, const MatrixInfo& inp
 
 /// Collective. A matrix of one column gives its row labels or, if it has none, its numbers.
 inline LabelSource groups_in_memory(const AnyCommunicator& comm, const OpenMatrix& column,
-                                    const MatrixInfo& input, const ViewLimits& limits) {
+                                    const MatrixInfo& input, const Budget& budget) {
   const Index rows = input.shape.rows;
   if (column.shape() != Shape{rows, 1}) {
     refuse(option("groups"), " must be one column, with a group for each of the ", rows,
@@ -67,7 +67,7 @@ inline LabelSource groups_in_memory(const AnyCommunicator& comm, const OpenMatri
   const AnyMatrix<double> mine =
       column.stream<double>(comm, {RowPartition{}.layout(column.shape(), comm.size())});
   const PerLine<double> numbers = together(comm, [&] {
-    PerLine<double> all{rows, limits};
+    PerLine<double> all{rows, budget};
     for_each_line<double>(mine, {}, [&](int, const Line<double>& line) {
       for (Index e = 0; e < line.size; ++e) all[line.place(e).first] = line.values[e];
     });
@@ -87,16 +87,16 @@ inline LabelSource groups_in_memory(const AnyCommunicator& comm, const OpenMatri
 inline RowGroups open_groups(const Context& context, const Settings& settings,
                              const MatrixInfo& input) {
   if (!settings.has("groups")) return {};
-  const ViewLimits limits{settings.bytes("memory"), settings.text("scratch")};
+  const Budget budget{settings.bytes("memory"), settings.text("scratch")};
   LabelSource labels = input.rows.groups;
   std::optional<OpenMatrix> column;
   if (std::holds_alternative<LabelledMatrix>(settings.value("groups"))) {
     column = open_setting(context, settings, "groups");
-    labels = groups_in_memory(context.comm, *column, input, limits);
+    labels = groups_in_memory(context.comm, *column, input, budget);
   }
   RowGroups groups = together(context.comm, [&] {
     if (!labels) labels = groups_in_file(settings.text("groups"), input, settings.text("encoding"));
-    RowGroups found = groups_from(labels, input, limits);
+    RowGroups found = groups_from(labels, input, budget);
     if (input.rows.groups) found.taken_from = settings.text("groups");
     if (column && column->info().cols.labels)
       found.taken_from = column->labels(Axis::cols, {0, 1})[0];

@@ -42,6 +42,10 @@ class OpenMatrix {
   std::optional<Numbering> numbering() const {
     return memory_ ? memory_->numbering() : std::nullopt;
   }
+  /// Collective. Such a matrix is a copy, which this brings up to date.
+  void refresh() const {
+    if (const auto numbers = numbering()) numbers->refresh();
+  }
   /// Whether the entries lie in the caller's memory, as scalars of this size.
   bool is_borrowed(Index scalar_bytes) const;
 

@@ -270,7 +270,10 @@ DNMF_INLINE std::optional<OpenMatrix> open_setting(const Context& context, const
   if (!settings.has(name)) return std::nullopt;
   const Settings::Value value = settings.value(name);
   if (const auto* matrix = std::get_if<LabelledMatrix>(&value)) {
-    return OpenMatrix{context.comm, *matrix, name == "input" ? "the matrix" : option(name)};
+    OpenMatrix given{context.comm, *matrix, name == "input" ? "the matrix" : option(name)};
+    // A dataset refreshes its own matrices whenever it reads them.
+    if (settings.about(name).topic != Setting::Topic::input) given.refresh();
+    return given;
   }
   const bool is_input = name == "input";
   const std::string path = settings.text(name);

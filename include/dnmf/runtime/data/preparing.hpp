@@ -21,7 +21,7 @@ DNMF_INLINE MatrixInfo aligned_info(MatrixInfo input, const Alignment& alignment
 DNMF_INLINE GivenFactor aligned_factor(const AnyCommunicator& comm, const GivenFactor& factor,
                                        Axis axis, const Alignment& alignment) {
   return together(comm, [&] {
-    return picked_factor(factor, axis, alignment.factors.along(axis), alignment.limits);
+    return picked_factor(factor, axis, alignment.factors.along(axis), alignment.budget);
   });
 }
 
@@ -62,7 +62,7 @@ class Aligner {
   /// With a model. Returns its steps, as they apply to the columns that are left.
   std::vector<PrepareStep> match_model(const ModelColumns& model, Index rank) {
     const Preparation& learnt = model.preparation;
-    const Picks needed = together(context_.comm, [&] { return learnt.kept(alignment.limits); });
+    const Picks needed = together(context_.comm, [&] { return learnt.kept(alignment.budget); });
     const LabelledLines lines{needed.is_all() ? "the model" : "the model's input", learnt.columns,
                               by_name_ ? model.labels : LabelSource{}};
     take(Axis::cols, find(lines, {.axis = Axis::cols, .needed = needed, .fewest = rank}),
@@ -75,7 +75,7 @@ class Aligner {
     }
     of_model_ = std::exchange(alignment.factors.cols, Picks{shared});
     return together(context_.comm,
-                    [&] { return restricted_steps(learnt.steps, of_model_, alignment.limits); });
+                    [&] { return restricted_steps(learnt.steps, of_model_, alignment.budget); });
   }
   /// Which of the model's columns those steps leave.
   const Picks& columns_of_model() const { return of_model_; }
@@ -132,7 +132,7 @@ class Aligner {
   }
 
   Match find(const LabelledLines& theirs, MatchRules rules) const {
-    rules.limits = alignment.limits;
+    rules.budget = alignment.budget;
     return together(context_.comm,
                     [&] { return match_lines(in_utf8(mine(rules.axis)), in_utf8(theirs), rules); });
   }
@@ -182,11 +182,11 @@ inline void check_values_stay(std::span<const PrepareStep> steps) {
 template <Scalar T>
 MatrixView<T> DatasetState::view_beside(const MatrixView<T>& view, const OpenMatrix& other,
                                         const LinePicks& picks, Axis major) const {
-  const ViewLimits& limits = view.limits();
+  const Budget& budget = view.budget();
   const Reach reach{layout_to_pick_from(view.layout(), picks.rows, picks.cols), major,
-                    limits.memory, limits.scratch};
+                    budget.memory, budget.scratch};
   MatrixView<T> beside{other.stream<T>(view.comm(), reach), view.layout(), picks.rows, picks.cols,
-                       limits};
+                       budget};
   if (has_uncertainties() && &other == &*weights) beside.add(WeighByUncertainty{});
   return beside;
 }
@@ -214,7 +214,7 @@ MatrixView<T> DatasetState::known_entries(const Context& readers, const Settings
   if ((mask || weights) && stores == nullptr) reach.major = input.info().major;
   MatrixView<T> view{mask || weights ? input.stream<T>(readers.comm, reach)
                                      : input.load<T>(readers.comm, reach, reading.streamed),
-                     aligned.limits};
+                     aligned.budget};
   if (stores == &input && input.info().format == "triplets") {
     check_each_pair_is_once(input.info(), view.input(),
                             !asked.has("drop_rows") && !asked.has("drop_columns"));
@@ -231,14 +231,14 @@ MatrixView<T> DatasetState::known_entries(const Context& readers, const Settings
     const bool is_last = hider == hiders.back().first;
     if (stores == nullptr) {
       view.hide(beside);
-      if (!is_last) view = {view.streamed(), aligned.limits};
+      if (!is_last) view = {view.streamed(), aligned.budget};
       continue;
     }
     const bool holds = is_last && !reading.streamed;
     const AnyMatrix<T> values = view.streamed(), shown = beside.streamed();
-    view = {hider == stores ? joined(shown, values, Join::pattern_is_mask, holds, aligned.limits)
-                            : joined(values, shown, Join::other_is_mask, holds, aligned.limits),
-            aligned.limits};
+    view = {hider == stores ? joined(shown, values, Join::pattern_is_mask, holds, aligned.budget)
+                            : joined(values, shown, Join::other_is_mask, holds, aligned.budget),
+            aligned.budget};
   }
   return view;
 }
@@ -263,12 +263,15 @@ DNMF_INLINE bool DatasetState::realign(const Settings& asked, const GivenInputs&
 template <Scalar T>
 ViewedMatrix<T> DatasetState::read(const Context& readers, const Settings& asked,
                                    const GivenInputs& given, const Reading& reading) const {
+  input.refresh();
+  if (mask) mask->refresh();
+  if (weights) weights->refresh();
   const Reach& reach = reading.reach;
   const LinePicks all{Picks{input.shape().rows}, Picks{input.shape().cols}};
   Aligner aligner{readers,
                   input.info(),
                   asked,
-                  {.limits = {reach.memory > 0 ? reach.memory : 256_MiB, reach.scratch},
+                  {.budget = {reach.memory > 0 ? reach.memory : 256_MiB, reach.scratch},
                    .input = all,
                    .mask = all,
                    .weights = all,
@@ -289,7 +292,7 @@ ViewedMatrix<T> DatasetState::read(const Context& readers, const Settings& asked
   if (!given.model) check_samples_are_rows(input.info(), steps, asked.flag("transpose"));
   if (has_uncertainties()) check_values_stay(steps);
   aligned.groups =
-      together(readers.comm, [&] { return groups.among(aligned.input.rows, aligned.limits); });
+      together(readers.comm, [&] { return groups.among(aligned.input.rows, aligned.budget); });
   tell_of_groups(readers, aligned.groups, steps,
                  given.model ? &given.model->preparation.groups : nullptr);
   if (std::ranges::any_of(steps, &PrepareStep::learns_by_group) && groups.taken_from != "files") {
@@ -329,9 +332,11 @@ ViewedMatrix<T> DatasetState::read(const Context& readers, const Settings& asked
   const BlockReader<T> source{view.input()};
   const Index input_bytes = source.owned_bytes();
   const bool is_free = view.changes_nothing() || view.fits_in_place();
-  const bool fits = is_free ? !source.streamed()
-                            : reading.fits({view.layout(), view.is_sparse(), source.major(),
-                                            view.bytes(), input_bytes});
+  // Weights are held as a copy, even beside a matrix that is in the caller's memory.
+  const Index copies = (is_free ? 0 : 1) + (weights && (!is_free || reading.streamed) ? 1 : 0);
+  const bool fits = !(is_free && source.streamed()) &&
+                    (copies == 0 || reading.fits({view.layout(), view.is_sparse(), source.major(),
+                                                  copies * view.bytes(), input_bytes}));
   const auto on_device = view.changes_nothing() ? std::nullopt : view.on_device();
   const bool holds = max_of<Index>(readers.comm, fits && !on_device ? 0 : 1) == 0;
   if (!holds) finish_measuring(view, how);
@@ -341,7 +346,7 @@ ViewedMatrix<T> DatasetState::read(const Context& readers, const Settings& asked
   if (weights) {
     const MatrixView<T> beside = view_beside(view, *weights, aligned.weights, source.major());
     viewed.weights = how.observed_only
-                         ? joined(viewed.a, beside.streamed(), Join::values, holds, aligned.limits)
+                         ? joined(viewed.a, beside.streamed(), Join::values, holds, aligned.budget)
                      : holds ? beside.held()
                              : beside.streamed();
     if (holds) viewed.bytes_held += BlockReader<T>{*viewed.weights}.bytes(view.block());

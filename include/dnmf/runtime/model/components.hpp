@@ -162,17 +162,17 @@ class FeatureRanking {
 };
 
 /// Collective, and so is each call of visit(component, features). Gives each component's `count`
-/// best features, in order. Where they would not fit the limits, it reads the factor several times,
+/// best features, in order. Where they would not fit the budget, it reads the factor several times,
 /// and a component's features may then come in several calls.
 template <Scalar T>
-void for_each_top(const Factors<T>& factors, Axis axis, Index count, const ViewLimits& limits,
+void for_each_top(const Factors<T>& factors, Axis axis, Index count, const Budget& budget,
                   FunctionRef<void(Index, std::span<const Feature>)> visit) {
   count = std::min(count, factors.along(axis).shape().along(axis));
   if (count <= 0) return;
   const FeatureRanking<T> ranking{factors, axis};
   // A heap may take twice its size as it grows, and is then gathered from every process.
   const Index room =
-      std::max<Index>(limits.list_bytes() / size_of<Feature> / (factors.w.comm().size() + 2), 1);
+      std::max<Index>(budget.list_bytes() / size_of<Feature> / (factors.w.comm().size() + 2), 1);
   for_each_piece({0, factors.w.cols()}, std::max<Index>(room / count, 1), [&](Range components) {
     Feature after{.score = HUGE_VAL};
     for (Index left = count; left > 0; left -= room) {

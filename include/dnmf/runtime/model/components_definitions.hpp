@@ -148,9 +148,14 @@ DNMF_INLINE std::vector<Index> finish_components(ModelState& model,
   });
   // A search's model of the rank that it chose has these same factors.
   for (const auto& kept : model.kept_ranks) {
-    kept->record.at("rank") == model.record.at("rank")
-        ? record_components(kept->record, names, order)
-        : reorder_evidence(model.record, finish_components(*kept, names));
+    if (kept->record.at("rank") != model.record.at("rank")) {
+      reorder_evidence(model.record, finish_components(*kept, names));
+      continue;
+    }
+    record_components(kept->record, names, order);
+    if (const auto penalty = recorded_w_penalty(model.record)) {
+      record_w_penalty(kept->record, *penalty);
+    }
   }
   return order;
 }
@@ -190,7 +195,7 @@ DNMF_INLINE void write_top_table(const ModelState& model, Index count, TextSink 
   out("component,label,score\n");
   model.with_factors([&]<Scalar T>(const Factors<T>& factors) {
     check_for_top(factors);
-    for_each_top(factors, axis, count, model.limits, [&](Index c, std::span<const Feature> best) {
+    for_each_top(factors, axis, count, model.budget, [&](Index c, std::span<const Feature> best) {
       for_each_piece({0, std::ssize(best)}, 4_KiB, [&](Range some) {
         out(together(comm, [&] { return lines_of(c, best.subspan(some.begin, some.size())); }));
       });

@@ -9,9 +9,9 @@ namespace dnmf::detail {
 /// The matrix, with its entries counting as the settings say.
 template <Scalar T>
 Observations<T> observations_of(const PreparedMatrix<T>& matrix, const Settings& settings,
-                                const ViewLimits& limits) {
+                                const Budget& budget) {
   const Objective objective = job_at_rank(settings, 1).objective;
-  return {matrix.a, matrix.weights, objective.beta, objective.known, limits};
+  return {matrix.a, matrix.weights, objective.beta, objective.known, budget};
 }
 
 template <Scalar T>
@@ -23,7 +23,7 @@ void keep_errors(ModelState& model, const LineErrors<T>& errors) {
 template <Scalar T>
 void add_errors(ModelState& model, const PreparedMatrix<T>& matrix) {
   const Factors<T>& factors = std::get<Factors<T>>(model.factors);
-  const Observations<T> data = observations_of(matrix, model.settings, model.limits);
+  const Observations<T> data = observations_of(matrix, model.settings, model.budget);
   keep_errors(model, ErrorPass<T>{data, factors.w, factors.h}.measure());
 }
 

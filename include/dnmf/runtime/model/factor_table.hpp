@@ -57,9 +57,9 @@ inline void for_each_cell(const std::filesystem::path& path,
 class FactorTable {
  public:
   /// Finds the shape, and the labels along the axis. Throws if the lines differ in length.
-  FactorTable(std::filesystem::path path, Axis axis, const ViewLimits& limits)
+  FactorTable(std::filesystem::path path, Axis axis, const Budget& budget)
       : path_(std::move(path)) {
-    LabelStore store{limits};
+    LabelStore store{budget};
     for_each_cell(path_, [&](CellPlace at, std::string_view content) {
       const bool is_label =
           axis == Axis::rows ? at.line > 0 && at.cell == 0 : at.line == 0 && at.cell > 0;

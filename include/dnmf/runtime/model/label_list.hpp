@@ -28,7 +28,7 @@ inline void read_text(const std::filesystem::path& path, TextSink out) {
 /// Collects labels within the memory cap. Each is stored as its length and then its bytes.
 class LabelStore {
  public:
-  explicit LabelStore(const ViewLimits& limits) : bytes_(limits) {}
+  explicit LabelStore(const Budget& budget) : bytes_(budget) {}
 
   void add(std::string_view label) {
     if (label.size() > std::numeric_limits<Length>::max()) refuse("a label is longer than 4 GiB");
@@ -85,9 +85,9 @@ inline void for_each_label_of(const LabelSource& source, Index count, TextSink v
 }
 
 /// The same labels, from a source that needs no file and nothing of the caller's.
-inline LabelSource owned_labels(const LabelSource& source, Index count, const ViewLimits& limits) {
+inline LabelSource owned_labels(const LabelSource& source, Index count, const Budget& budget) {
   if (!source || source.target<LastingLabels>() != nullptr) return source;
-  LabelStore store{limits};
+  LabelStore store{budget};
   for_each_label_of(source, count, [&](std::string_view label) { store.add(label); });
   return std::move(store).finish();
 }
@@ -107,8 +107,8 @@ inline void write_label_list(const LabelSource& labels, Index count, TextSink ou
 
 /// Throws unless the file has `count` lines.
 inline LabelSource read_label_list(const std::filesystem::path& path, Index count,
-                                   const ViewLimits& limits) {
-  LabelStore store{limits};
+                                   const Budget& budget) {
+  LabelStore store{budget};
   std::string label;
   bool escaped = false;
   read_text(path, [&](std::string_view piece) {

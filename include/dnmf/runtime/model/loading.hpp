@@ -58,8 +58,8 @@ struct StoredFactors {
 /// allowance of memory, and go to scratch files beyond it.
 class ModelBuilder {
  public:
-  ModelBuilder(const Context& context, const ViewLimits& limits)
-      : context_(context), limits_(limits), room_(limits.list_bytes()) {}
+  ModelBuilder(const Context& context, const Budget& budget)
+      : context_(context), budget_(budget), room_(budget.list_bytes()) {}
 
   /// A model with no factors yet. `name` is the record's, for messages.
   std::shared_ptr<ModelState> recorded(RecordParser& parsed, const StoredFactors& factors,
@@ -76,7 +76,7 @@ class ModelBuilder {
       const auto model = std::make_shared<ModelState>(
           ModelState{context_, recorded_settings(record), described(record, factors), record});
       model->folder = folder;
-      model->limits = limits_;
+      model->budget = budget_;
       model->stopped = record.value("stopped", false);
       if (factors.w || factors.h) {
         model->record["rank"] = factors.w ? factors.w->shape().cols : factors.h->shape().rows;
@@ -129,7 +129,7 @@ class ModelBuilder {
     const auto written = last_write_time(path, unknown);
     std::ifstream file{path};
     if (!file) refuse("can't open ", path.string(), ": ", system_reason());
-    RecordParser parsed{file, limits_};
+    RecordParser parsed{file, budget_};
     const StoredFactors factors = stored_in(folder, "", extent);
     const auto model = recorded(parsed, factors, path.string(), folder);
     read_labels(*model, factors, extent);
@@ -183,7 +183,7 @@ class ModelBuilder {
     const Block mine = layout.block(comm.rank());
     const Index bytes = mine.shape().size() * size_of<T>;
     const Storage storage =
-        bytes > room_ ? Storage::spilled(bytes, limits_.scratch) : Storage{bytes};
+        bytes > room_ ? Storage::spilled(bytes, budget_.scratch) : Storage{bytes};
     if (bytes <= room_) room_ -= bytes;
     const DenseBlock<T> block{packed_view(storage.as<const T>(), mine.shape(), axis), storage};
     if (!stored || mine.empty()) return {comm, layout, block};
@@ -206,7 +206,7 @@ class ModelBuilder {
   }
 
   StoredFactor stored_at(const std::filesystem::path& path, Axis axis) const {
-    if (path.extension() == ".csv") return {FactorTable{path, axis, limits_}};
+    if (path.extension() == ".csv") return {FactorTable{path, axis, budget_}};
     return {OpenMatrix{path}};
   }
 
@@ -241,13 +241,13 @@ class ModelBuilder {
     const Json places = model.record.value("labels", Json::object());
     const auto read = [&](const std::string& key, const LabelSource& in_factor, Index count) {
       if (!places.contains(key)) {
-        const LabelSource labels = owned_labels(in_factor, count, limits_);
+        const LabelSource labels = owned_labels(in_factor, count, budget_);
         return stand_for_no_labels(labels, count) ? nullptr : labels;
       }
       if (places[key].is_null()) return LabelSource{};
       const std::string list = key + "_labels.txt";
-      return places[key] == list ? read_label_list(model.folder / list, count, limits_)
-                                 : owned_labels(in_factor, count, limits_);
+      return places[key] == list ? read_label_list(model.folder / list, count, budget_)
+                                 : owned_labels(in_factor, count, budget_);
     };
     MatrixInfo& matrix = model.matrix;
     if (factors.w)
@@ -279,17 +279,17 @@ class ModelBuilder {
   }
 
   const Context& context_;
-  ViewLimits limits_;
+  Budget budget_;
   Index room_;  ///< the bytes of factors that may still be held
 };
 
 DNMF_INLINE Model load_model(const Context& context, const std::filesystem::path& folder,
                              const Settings& settings, ModelExtent extent) {
   const ThreadScope threads{context, settings};
-  const ViewLimits limits{memory_cap(context, settings), settings.text("scratch")};
+  const Budget budget{memory_cap(context, settings), settings.text("scratch")};
   finish_publishing(context.comm, folder);
   return together(context.comm,
-                  [&] { return Model{ModelBuilder{context, limits}.from_folder(folder, extent)}; });
+                  [&] { return Model{ModelBuilder{context, budget}.from_folder(folder, extent)}; });
 }
 
 /// Collective.
@@ -308,14 +308,14 @@ inline void copy_labels(ModelState& model, const StoredFactors& factors, const M
   for (const Axis axis : {Axis::rows, Axis::cols}) {
     if (!factors.along(axis)) continue;
     model.matrix.along(axis).labels = owned_labels(factors.along(axis)->labels(axis),
-                                                   model.matrix.shape.along(axis), model.limits);
+                                                   model.matrix.shape.along(axis), model.budget);
   }
   const Index inputs = model.columns.preparation.columns;
   const auto recorded = record.value("input_labels", std::vector<std::string>{});
   if (inputs == model.matrix.shape.cols) {
     model.columns.labels = model.matrix.cols.labels;
   } else if (parts.input_labels) {
-    model.columns.labels = owned_labels(parts.input_labels, inputs, model.limits);
+    model.columns.labels = owned_labels(parts.input_labels, inputs, model.budget);
   } else if (std::ssize(recorded) == inputs) {
     model.columns.labels = labels_from(recorded);
   }
@@ -345,16 +345,16 @@ DNMF_INLINE Model Model::from_parts(const Context& context, const ModelParts& pa
     extras.emplace_back(*kind, StoredFactor{OpenMatrix{context.comm, matrix, name}});
   }
   const auto model = together(context.comm, [&] {
-    const ViewLimits limits{parts.settings.bytes("memory"), parts.settings.text("scratch")};
+    const Budget budget{parts.settings.bytes("memory"), parts.settings.text("scratch")};
     std::istringstream text{parts.record};
-    RecordParser parsed{text, limits};
+    RecordParser parsed{text, budget};
     if (parts.record.empty()) {
       if (!parts.h) refuse("a model needs H or a record");
       parsed.record = new_record({factors.shape(Axis::rows).rows, factors.shape(Axis::cols).cols});
       parsed.record["settings"] = {
           {"precision", parts.h->entries().index() == 0 ? "float32" : "float64"}};
     }
-    ModelBuilder builder{context, limits};
+    ModelBuilder builder{context, budget};
     const auto built = builder.recorded(parsed, factors, "the text");
     if (parts.record.empty() || !parts.settings.given().empty()) {
       built->settings = built->settings.with(parts.settings).for_verb(built->settings.verb());

@@ -10,7 +10,7 @@ namespace dnmf::detail {
 template <Plain T>
 class LongList {
  public:
-  explicit LongList(ViewLimits limits) : limits_(std::move(limits)) {}
+  explicit LongList(Budget budget) : budget_(std::move(budget)) {}
 
   void append(std::span<const T> values) {
     const Index end = size_ + std::ssize(values);
@@ -28,7 +28,7 @@ class LongList {
   static constexpr Index stretch = 512_KiB / size_of<T>;  ///< values between two evictions
 
   void grow(Index size) {
-    const PerLine<T> larger{size, limits_};
+    const PerLine<T> larger{size, budget_};
     for_each_piece({0, size_}, stretch, [&](Range piece) {
       std::copy_n(&room_[piece.begin], piece.size(), &larger[piece.begin]);
       room_.evict();
@@ -37,7 +37,7 @@ class LongList {
     room_ = larger;
   }
 
-  ViewLimits limits_;
+  Budget budget_;
   PerLine<T> room_;
   Index size_ = 0;
 };

@@ -19,13 +19,13 @@ DNMF_INLINE Json new_record(Shape shape) {
 }
 
 DNMF_INLINE MatrixInfo snapshot_of(const AnyCommunicator& comm, const MatrixInfo& input,
-                                   const ViewLimits& limits) {
+                                   const Budget& budget) {
   return together(comm, [&] {
     MatrixInfo snapshot{.name = input.name, .shape = input.shape};
     for (const Axis axis : {Axis::rows, Axis::cols}) {
       const AxisInfo& lines = input.along(axis);
       snapshot.along(axis).meaning = lines.meaning;
-      snapshot.along(axis).labels = owned_labels(lines.labels, input.shape.along(axis), limits);
+      snapshot.along(axis).labels = owned_labels(lines.labels, input.shape.along(axis), budget);
     }
     return snapshot;
   });
@@ -188,7 +188,7 @@ DNMF_INLINE const LabelSource& Model::input_labels() const { return state_->colu
 DNMF_INLINE Index Model::input_columns() const { return state_->columns.preparation.columns; }
 
 DNMF_INLINE std::vector<Index> Model::kept_columns() const {
-  const detail::Picks kept = state_->columns.preparation.kept(state_->limits);
+  const detail::Picks kept = state_->columns.preparation.kept(state_->budget);
   std::vector<Index> positions(kept.size());
   for (Index n = 0; n < kept.size(); ++n) positions[n] = kept[n];
   return positions;

@@ -39,7 +39,7 @@ struct ModelState {
   /// The typical weight of each column of H, whole on every process. It is empty if the fit had no
   /// weights.
   std::vector<double> column_weights{};
-  ViewLimits limits{};  ///< on the memory of its lists
+  Budget budget{};  ///< on the memory of its lists
   Extras extras{};
 
   /// Calls use(Factors<T>) if there are factors.
@@ -51,8 +51,7 @@ struct ModelState {
 };
 
 /// Collective. The name, shape, meanings and labels of a matrix, with no hold on where it lies.
-MatrixInfo snapshot_of(const AnyCommunicator& comm, const MatrixInfo& input,
-                       const ViewLimits& limits);
+MatrixInfo snapshot_of(const AnyCommunicator& comm, const MatrixInfo& input, const Budget& budget);
 
 /// Which parts of a result folder are read. The spreads and the kept ranks come only with all.
 struct ModelExtent {

@@ -67,7 +67,7 @@ inline void write_column_weights(const std::vector<double>& weights, TextSink ou
 class RecordParser {
  public:
   /// The record is discarded if the text is not JSON.
-  RecordParser(std::istream& in, ViewLimits limits) : limits_(std::move(limits)) {
+  RecordParser(std::istream& in, Budget budget) : budget_(std::move(budget)) {
     std::string outer;
     int list_depth = -2;
     LongList<double>* list = nullptr;
@@ -80,7 +80,7 @@ class RecordParser {
         list = nullptr;
       }
       if (event == Event::array_start && depth == list_depth) {
-        list = &lists[outer].emplace_back(limits_);
+        list = &lists[outer].emplace_back(budget_);
       }
       if (event != Event::value || depth != list_depth + 1 || list == nullptr) return true;
       list->append(std::array{number_of(value)});
@@ -149,12 +149,12 @@ class RecordParser {
              columns, " columns");
     }
     if (step.selects()) {
-      step.kept = {list.size(), columns, limits_, [&](Index n) {
+      step.kept = {list.size(), columns, budget_, [&](Index n) {
                      if (n % 64_KiB == 0) list.evict();
                      return static_cast<Index>(list[n]);
                    }};
     } else {
-      step.values = {columns, limits_};
+      step.values = {columns, budget_};
       for_each_evicting(
           {0, columns}, [&](Index n) { step.values[n] = list[n]; }, step.values, list);
     }
@@ -168,7 +168,7 @@ class RecordParser {
     bool is_sound =
         columns > 0 && size > 0 && size % columns == 0 && (groups == 0 || size == groups * columns);
     if (is_sound) {
-      step.group_values = {size, limits_};
+      step.group_values = {size, budget_};
       const auto take = [&](Index n) {
         const double divisor = step.group_values[n] = left.front()[n];
         is_sound = is_sound && divisor > 0 && std::isnormal(divisor);
@@ -179,7 +179,7 @@ class RecordParser {
     left.pop_front();
   }
 
-  ViewLimits limits_;
+  Budget budget_;
 };
 
 }  // namespace dnmf::detail

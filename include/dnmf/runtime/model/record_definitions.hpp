@@ -29,7 +29,7 @@ std::shared_ptr<ModelState> new_model(const DatasetState& data, const Settings& 
                                       const Loaded<T>& loaded, double solve_seconds) {
   const AnyBackend& backend = *loaded.backend;
   const Alignment& alignment = loaded.alignment;
-  const MatrixInfo input = snapshot_of(data.context.comm, data.input.info(), alignment.limits);
+  const MatrixInfo input = snapshot_of(data.context.comm, data.input.info(), alignment.budget);
   const MatrixInfo seen = aligned_info(input, alignment);
   Json record = new_record(seen.shape);
   record.update({{"command", data.context.command},
@@ -48,7 +48,7 @@ std::shared_ptr<ModelState> new_model(const DatasetState& data, const Settings& 
   }
   auto model = std::make_shared<ModelState>(ModelState{data.context, kept, seen, record});
   model->columns = {alignment.preparation, input.cols.labels};
-  model->limits = alignment.limits;
+  model->budget = alignment.budget;
   return model;
 }
 

@@ -84,7 +84,7 @@ DNMF_INLINE Holding choose_holding(const Settings& settings, Workload work, Inde
     work.major = other(held.axis);
 
   const Extents sizes{work, held};
-  const double bytes = sizes.stored_bytes();
+  const double bytes = sizes.held_bytes();
   // Sparse entries may need sorting, which leaves them scalars at first.
   const double while_reading =
       work.sparse ? bytes + std::max(2 * bytes, sizes.whole_bytes()) : bytes;

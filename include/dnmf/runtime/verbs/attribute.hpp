@@ -28,8 +28,8 @@ inline std::optional<double> least_gain_of(const Settings& settings) {
 
 /// Which of their lines goes with each of mine. Throws if they lack one.
 inline Picks lines_for_all(const LabelledLines& mine, const LabelledLines& theirs, Axis axis,
-                           const ViewLimits& limits) {
-  const Match match = match_lines(mine, theirs, {.axis = axis, .limits = limits});
+                           const Budget& budget) {
+  const Match match = match_lines(mine, theirs, {.axis = axis, .budget = budget});
   if (match.mine.is_all()) return match.theirs;
   Index lacking = 0;
   while (lacking < match.mine.size() && match.mine[lacking] == lacking) ++lacking;
@@ -53,12 +53,12 @@ Tall<T> matched_allowed(const OpenMatrix& allowed, const OpenMatrix& catalogue, 
     // The catalogue has its components along the axis that has the samples in the matrix.
     for (const auto& [axis, mine] : {std::pair{samples, lines_of(model.matrix)(samples)},
                                      {other(samples), lines_of(catalogue.info())(samples)}}) {
-      const Picks picks = lines_for_all(mine, lines_of(allowed.info())(axis), axis, model.limits);
-      factor = picked_factor(factor, axis, picks, model.limits);
+      const Picks picks = lines_for_all(mine, lines_of(allowed.info())(axis), axis, model.budget);
+      factor = picked_factor(factor, axis, picks, model.budget);
     }
     return factor;
   });
-  return factor_beside(a, matched, samples, allowed.info().name, model.limits);
+  return factor_beside(a, matched, samples, allowed.info().name, model.budget);
 }
 
 /// Collective. How many components a sample has, in the mean.
@@ -87,11 +87,11 @@ Model attribute_as(DatasetState& data, const Settings& settings, const GivenInpu
     loaded.matrix = with_column_weights(loaded.matrix, aligned, data.pattern(settings) != nullptr);
   }
   const auto model = new_model(data, settings, loaded, 0);
-  const Observations<T> seen = observations_of(loaded.matrix, settings, model->limits);
+  const Observations<T> seen = observations_of(loaded.matrix, settings, model->budget);
 
   const Tall<T> known = factor_beside(
       seen.a, aligned_factor(context.comm, listed.as_factor(), features, loaded.alignment),
-      features, listed.info().name, seen.limits);
+      features, listed.info().name, seen.budget);
   Catalogue<T> catalogue{known, std::nullopt, seen};
   if (allowed) {
     catalogue.allowed = matched_allowed(*allowed, listed, samples, *model, seen.a);

@@ -94,7 +94,7 @@ class BootstrapCall {
         options_(checked_options()),
         results_(open_results(context_, settings, model.matrix.shape, rank_)),
         loaded_(data.load<T>(settings, {method_of(settings), job_, model_as_given()})),
-        seen_(observations_of(loaded_.matrix, settings, loaded_.alignment.limits)) {}
+        seen_(observations_of(loaded_.matrix, settings, loaded_.alignment.budget)) {}
 
   Model run() const {
     const LinePicks& lines = loaded_.alignment.factors;
@@ -154,7 +154,7 @@ class BootstrapCall {
   }
 
   Tall<T> beside_matrix(const DenseMatrix<T>& factor, Axis axis) const {
-    return relaid<T, T>({factor, axis}, seen_.a.layout(), seen_.limits, known_.order);
+    return relaid<T, T>({factor, axis}, seen_.a.layout(), seen_.budget, known_.order);
   }
 
   /// Another matrix of the same shape would give intervals that mean nothing.
@@ -217,8 +217,8 @@ class BootstrapCall {
     BootstrapOptions options = options_;
     const BlockReader<T> reader{seen_.a};
     const Index held = reader.streamed() || loaded_.is_borrowed ? 0 : reader.bytes(seen_.a.block());
-    options.memory = std::max<Index>((seen_.limits.memory - held * (seen_.weights ? 2 : 1)) / 3, 1);
-    return Bootstrap<T>{loaded_.matrix, solver, job, options, seen_.limits}.intervals(
+    options.memory = std::max<Index>((seen_.budget.memory - held * (seen_.weights ? 2 : 1)) / 3, 1);
+    return Bootstrap<T>{loaded_.matrix, solver, job, options, seen_.budget}.intervals(
         factors, model_.settings.flag("normalize") && !model_.settings.has("normalize_sum"),
         progress_of(context_, "fitting draws"));
   }
@@ -232,7 +232,7 @@ class BootstrapCall {
     }
     const auto keep = [&](const DenseMatrix<T>& end, Axis axis, const char* ending) {
       const Tall<T> moved =
-          relaid<T, T>({end, axis}, factors_.along(axis).layout(), seen_.limits, places);
+          relaid<T, T>({end, axis}, factors_.along(axis).layout(), seen_.budget, places);
       result.extras.insert_or_assign(extra_name(axis, ending), moved.matrix);
     };
     keep(found.w_low, Axis::rows, "low");

@@ -10,11 +10,10 @@
 namespace dnmf::detail {
 
 /// Calls visit(lines, values) on pieces of a factor. Each line is a row of `values`.
-inline void read_in_pieces(const GivenFactor& factor, Axis axis, Range lines,
-                           const ViewLimits& limits,
+inline void read_in_pieces(const GivenFactor& factor, Axis axis, Range lines, const Budget& budget,
                            FunctionRef<void(Range, DenseView<double>)> visit) {
   const Index k = factor.shape().along(other(axis));
-  const Index most = limits.piece_bytes() / (size_of<double> * k) + 1;
+  const Index most = budget.piece_bytes() / (size_of<double> * k) + 1;
   std::vector<double> values(std::min(most, lines.size()) * k);
   for_each_piece(lines, most, [&](Range some) {
     const DenseView<double> tall{values.data(), some.size(), k};
@@ -27,16 +26,16 @@ inline void read_in_pieces(const GivenFactor& factor, Axis axis, Range lines,
 class LastSizing {
  public:
   /// Some step must size rows. `columns` is the number that H has.
-  LastSizing(const Preparation& preparation, Index columns, const ViewLimits& limits) {
+  LastSizing(const Preparation& preparation, Index columns, const Budget& budget) {
     using enum PrepareStep::Kind;
     const std::vector<PrepareStep>& steps = preparation.steps;
     Picks of_h{columns};
     auto step = steps.rbegin();
     for (; !step->sizes_rows(); ++step) {
-      if (step->selects()) of_h = step->kept.then(of_h, limits);
+      if (step->selects()) of_h = step->kept.then(of_h, budget);
       if (step->kind == log1p) later_.push_back({.is_log = true});
       if (step->kind == scale) {
-        later_.push_back({.divisors = picked(step->values, of_h, {0, columns}, limits)});
+        later_.push_back({.divisors = picked(step->values, of_h, {0, columns}, budget)});
       }
     }
     std::ranges::reverse(later_);
@@ -91,13 +90,13 @@ class LackingColumns {
   /// `shared` are the columns of `h` that the rows have. The processes that hold the same rows
   /// divide the other columns among them.
   LackingColumns(const GivenFactor& h, const Picks& shared, LastSizing sizing,
-                 const AnyCommunicator& sharers, const ViewLimits& limits)
-      : sizing_(std::move(sizing)), limits_(limits), k_(h.shape().rows) {
-    const PerLine<std::uint8_t> is_shared{h.shape().cols, limits};
+                 const AnyCommunicator& sharers, const Budget& budget)
+      : sizing_(std::move(sizing)), budget_(budget), k_(h.shape().rows) {
+    const PerLine<std::uint8_t> is_shared{h.shape().cols, budget};
     for_each_evicting({0, shared.size()}, [&](Index j) { is_shared[shared[j]] = 1; }, shared);
-    lacking_ = Picks::where(h.shape().cols, limits, [&](Index j) { return is_shared[j] == 0; });
+    lacking_ = Picks::where(h.shape().cols, budget, [&](Index j) { return is_shared[j] == 0; });
     mine_ = even_part(lacking_.size(), sharers.size(), sharers.rank());
-    h_ = picked_factor(h, Axis::cols, lacking_, limits);
+    h_ = picked_factor(h, Axis::cols, lacking_, budget);
     if (sizing_.is_linear()) add_up_columns();
   }
 
@@ -106,7 +105,7 @@ class LackingColumns {
     for_each_line_piece(w, Axis::rows, terms.lines, [&](Range rows, DenseView<double> some_w) {
       const auto add = [&](FunctionRef<double(const double*)> term_of) {
         check_interruption();
-        share_out(limits_.threads, rows.size(), [&](int, Range part) {
+        share_out(budget_.threads, rows.size(), [&](int, Range part) {
           for (Index i = part.begin; i < part.end; ++i) {
             terms[rows.begin + i] += term_of(some_w.row(i));
           }
@@ -130,7 +129,7 @@ class LackingColumns {
 
   void for_each_line_piece(const GivenFactor& factor, Axis axis, Range lines,
                            FunctionRef<void(Range, DenseView<double>)> visit) const {
-    read_in_pieces(factor, axis, lines, limits_, [&](Range some, DenseView<double> values) {
+    read_in_pieces(factor, axis, lines, budget_, [&](Range some, DenseView<double> values) {
       visit(some, values);
       sizing_.evict();
     });
@@ -169,7 +168,7 @@ class LackingColumns {
   }
 
   LastSizing sizing_;
-  ViewLimits limits_;
+  Budget budget_;
   Index k_;
   Picks lacking_;  ///< of the model's columns
   Range mine_;     ///< of those
@@ -181,17 +180,17 @@ class LackingColumns {
 /// row's entries and those predicted for it together have the size that the step gives.
 class RowFactors {
  public:
-  RowFactors(Range rows, const ViewLimits& limits)
+  RowFactors(Range rows, const Budget& budget)
       : rows_(rows),
-        limits_(limits),
+        budget_(budget),
         log_factors_(zeros()),
         last_steps_(zeros()),
         last_misfits_(zeros()) {}
 
   LineValues<double> zeros() const {
     constexpr Index lists = 4;
-    const bool spills = lists * rows_.size() * size_of<double> > limits_.list_bytes();
-    return {rows_, spills ? &limits_.scratch : nullptr};
+    const bool spills = lists * rows_.size() * size_of<double> > budget_.list_bytes();
+    return {rows_, spills ? &budget_.scratch : nullptr};
   }
 
   /// Corrects the factors, given the terms that were predicted with them, and returns how many
@@ -230,7 +229,7 @@ class RowFactors {
                       : sizing.forward(factor * sizing.back(value, shared[j]), shared[j]));
       }
     };
-    return edited<T>(a, limits_, change);
+    return edited<T>(a, budget_, change);
   }
 
  private:
@@ -241,7 +240,7 @@ class RowFactors {
   static constexpr double least_slope = 0.25, most_slope = 16;
 
   Range rows_;
-  ViewLimits limits_;
+  Budget budget_;
   LineValues<double> log_factors_;
   LineValues<double> last_steps_;
   LineValues<double> last_misfits_;
@@ -257,7 +256,7 @@ inline double share_of_loss(const AnyCommunicator& comm, const GivenFactor& h,
     std::vector<double> sums(h.shape().rows);
     const Range mine = even_part(part.shape().cols, comm.size(), comm.rank());
     together(comm, [&] {
-      read_in_pieces(part, Axis::cols, mine, alignment.limits,
+      read_in_pieces(part, Axis::cols, mine, alignment.budget,
                      [&](Range, DenseView<double> columns) {
                        for_each_entry(columns, [&](Index, Index c, double value) {
                          sums[c] += std::pow(value, std::max(beta, 0.0));
@@ -269,7 +268,7 @@ inline double share_of_loss(const AnyCommunicator& comm, const GivenFactor& h,
   };
   const std::vector<double> all = sizes(h);
   const std::vector<double> kept =
-      sizes(together(comm, [&] { return picked_factor(h, Axis::cols, shared, alignment.limits); }));
+      sizes(together(comm, [&] { return picked_factor(h, Axis::cols, shared, alignment.budget); }));
   double shares = 0, components = 0;
   for (std::size_t c = 0; c < all.size(); ++c) {
     if (kept[c] == 0) continue;
@@ -297,15 +296,15 @@ Factorization<T> solve_at_models_scale(
   constexpr Index most_solves = 10;
   const AnyCommunicator& comm = context.comm;
   const AnyMatrix<T>& a = loaded.matrix.a;
-  const ViewLimits& limits = loaded.alignment.limits;
+  const Budget& budget = loaded.alignment.budget;
   const Picks& shared = loaded.alignment.factors.cols;
   const AnyCommunicator sharers = sharers_of(comm, a.layout().grid, Axis::rows);
   const LastSizing sizing = together(comm, [&] {
-    return LastSizing{task.given.model->preparation, task.model_h.shape().cols, limits};
+    return LastSizing{task.given.model->preparation, task.model_h.shape().cols, budget};
   });
   const LackingColumns lacking =
-      together(comm, [&] { return LackingColumns{task.model_h, shared, sizing, sharers, limits}; });
-  const RowFactors factors = together(comm, [&] { return RowFactors{a.block().rows, limits}; });
+      together(comm, [&] { return LackingColumns{task.model_h, shared, sizing, sharers, budget}; });
+  const RowFactors factors = together(comm, [&] { return RowFactors{a.block().rows, budget}; });
   if (!sizing.undoes_earlier_sizing) {
     context.warn(text("the model's ", option("prepare"), " sizes rows both before and after log1p,",
                       " and only the last such step allows for the columns that the new rows lack,",

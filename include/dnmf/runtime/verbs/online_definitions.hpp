@@ -101,7 +101,8 @@ class OnlineCall {
       }
     };
     const AnyMatrix<T> mine = std::visit(converted, given.entries());
-    if (mine.comm().size() > 1 || given.numbering()) return {comm, mine.layout(), mine.local()};
+    if (given.numbering()) given.numbering()->refresh();
+    if (given.numbering() || (mine.comm().size() > 1 && !numbering_)) return with_comm(mine);
     BatchSlot<T> slot;
     const Batch<T> batch =
         together(comm, [&] { return BlockReader<T>{mine}.read(mine.block(), slot); });
@@ -110,9 +111,10 @@ class OnlineCall {
       const bool is_sparse = max_of<Index>(comm, dense ? 0 : 1) > 0;
       if (!is_sparse) return with_comm(numbering_->ordered(*dense));
       BatchSlot<T> by_rows;
-      const std::pair part{batch, mine.block()};
-      return with_comm(
-          Numbering{*numbering_}.follow(join<T>({&part, 1}, mine.shape(), Axis::rows, by_rows)));
+      const Shape own = mine.block().shape();
+      const std::pair part{batch, Block::whole(own)};
+      const SparseView<T> rows = join<T>({&part, 1}, own, Axis::rows, by_rows);
+      return with_comm(Numbering{*numbering_}.follow<T>([&] { return rows; }));
     }
     const AnyBlock<T> block =
         dense ? AnyBlock<T>{DenseBlock<T>{*dense, slot.storage()}}
@@ -120,8 +122,8 @@ class OnlineCall {
     return {comm, layout_of_blocks(comm, mine.shape(), RowPartition{}), block};
   }
 
-  template <LocalBlock Local>
-  AnyMatrix<typename Local::value_type> with_comm(const DistMatrix<Local>& a) const {
+  template <LocalBlock Local, Partition P>
+  AnyMatrix<typename Local::value_type> with_comm(const DistMatrix<Local, P>& a) const {
     return {backend_->comm, a.layout(), a.local()};
   }
 

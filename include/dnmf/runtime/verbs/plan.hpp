@@ -3,6 +3,7 @@
 
 #include <dnmf/runtime/model/record.hpp>
 #include <dnmf/runtime/verbs/verbs.hpp>
+#include <dnmf/select/checks.hpp>
 #include <dnmf/select/forecast.hpp>
 #include <dnmf/solve/calibrate.hpp>
 #include <dnmf/solve/forecast.hpp>
@@ -83,6 +84,13 @@ inline Description measure(const Context& context, const Settings& settings, con
           static_cast<double>(memory_cap(context, settings))};
 }
 
+/// The fit that needs most memory: a search holds entries out.
+inline Job largest_job(const Settings& settings, Index rank) {
+  Job job = job_at_rank(settings, rank);
+  if (settings.has("ranks")) job.runs.front().holdout_fold = 0;
+  return job;
+}
+
 /// Of the dataset if there is one, and else of the shape that the settings give.
 inline Workload job_workload(const Context& context, const Settings& settings,
                              const DatasetState* data) {
@@ -104,7 +112,7 @@ inline Workload job_workload(const Context& context, const Settings& settings,
   }
   check_sizes(sizes);
   const Layout layout = layout_of(settings, sizes.shape, sizes.processes);
-  const Job job = job_at_rank(settings, sizes.rank);
+  const Job job = largest_job(settings, sizes.rank);
   return with_runs(data ? data->expected_workload(settings, layout)
                         : even_workload(layout, sizes.density, sizes.scalar_bytes),
                    traits_of(method_of(settings), job.objective, sizes.rank), job.runs,
@@ -122,7 +130,7 @@ inline std::vector<Stage> stages_of(const Settings& settings, const Workload& wo
 
 /// The workload of a stage, were it on the whole matrix.
 inline Workload workload_in(const Stage& stage, const Settings& settings, const Workload& work) {
-  const Job job = job_at_rank(settings, work.rank + stage.spare);
+  const Job job = largest_job(settings, work.rank + stage.spare);
   return with_runs(work, traits_of(stage.steps, job.objective, job.rank()), job.runs,
                    job.objective);
 }
@@ -193,17 +201,20 @@ inline Settings of_one_fit(const Settings& settings) {
            ", and not both");
   }
   if (settings.has("rank")) return settings;
-  const auto [first, last] = settings.pair("ranks", ':');
-  if (first > last) refuse("the ranks to try must rise, and ", first, " to ", last, " doesn't");
-  return settings.with({{"rank", last}});
+  return settings.with({{"rank", settings.pair("ranks", ':').second}});
+}
+
+inline SelectOptions search_of(const Settings& settings) {
+  auto options = options_of<SelectOptions>(settings);
+  std::tie(options.min_rank, options.max_rank) = settings.pair("ranks", ':');
+  options.runs = settings.integer("runs");
+  return options;
 }
 
 /// `work` is that of the highest rank.
 inline SearchForecast search_cost(const Settings& settings, const Workload& work,
                                   const AnyBatcher& batcher, const Machine& machine) {
-  auto options = options_of<SelectOptions>(settings);
-  std::tie(options.min_rank, options.max_rank) = settings.pair("ranks", ':');
-  options.runs = settings.integer("runs");
+  const SelectOptions options = search_of(settings);
   const double density =
       work.entries(Block::whole(work.local)) / std::max<double>(work.local.size(), 1);
   const Objective objective = job_at_rank(settings, work.rank).objective;
@@ -219,6 +230,7 @@ inline Answer predict(const Context& context, const Settings& asked, const Datas
   const Settings settings = of_one_fit(asked);
   const ThreadScope threads{context, settings};
   Workload work = job_workload(context, settings, data);
+  if (settings.has("ranks")) check_search(search_of(settings), beta_of(settings), work.shape);
   // The partition is that of the job in question, not of the processes that ask about it.
   check_placement(context, settings.with({{"partition", "auto"}}));
   const bool is_here = !settings.has("machine");

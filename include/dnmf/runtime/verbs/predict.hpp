@@ -60,7 +60,7 @@ class EntryQuestions {
         input_(data_.state().input),
         rows_(alone, model_, input_.info(), Axis::rows, settings.text("match") == "name"),
         cols_(alone, model_, input_.info(), Axis::cols, settings.text("match") == "name"),
-        limits_{memory_cap(alone, settings), settings.text("scratch")} {}
+        budget_{memory_cap(alone, settings), settings.text("scratch")} {}
 
   /// A line for each entry that the input stores, known or not.
   void predict(TextWriter& out) const {
@@ -109,12 +109,12 @@ class EntryQuestions {
   void for_each_row(FunctionRef<void(const Line<float>&)> visit) const {
     const Layout whole = RowPartition{}.layout(input_.shape(), 1);
     BlockReader<float> reader{input_.stream<float>(
-        SelfCommunicator{}, {whole, Axis::rows, limits_.memory, limits_.scratch})};
+        SelfCommunicator{}, {whole, Axis::rows, budget_.memory, budget_.scratch})};
     const Index width = input_.shape().cols;
     const Index entries = reader.entries(reader.block()) / input_.shape().rows + 1;
     BatchSlot<float> read, turned;
     for_each_piece(
-        {0, input_.shape().rows}, limits_.piece_bytes() / (8 * entries) + 1, [&](Range rows) {
+        {0, input_.shape().rows}, budget_.piece_bytes() / (8 * entries) + 1, [&](Range rows) {
           const Block where{rows, {0, width}};
           Batch<float> batch = reader.read(where, read);
           if (const auto* sparse = std::get_if<SparseView<float>>(&batch)) {
@@ -144,7 +144,7 @@ class EntryQuestions {
   const OpenMatrix& input_;
   AskedLines rows_;
   AskedLines cols_;
-  ViewLimits limits_;
+  Budget budget_;
   /// It is empty unless the input has columns that the model dropped.
   std::vector<Index> kept_ =
       input_.shape().cols == model_.input_columns() ? model_.kept_columns() : std::vector<Index>{};

@@ -187,7 +187,8 @@ class EnsembleCall {
     return {.open = bound(loaded_.backend),
             .open_on_one_thread = is_host ? bound(cpu_backend(SelfCommunicator{}, 1)) : nullptr,
             .resources = loaded_.backend->resources(HUGE_VAL),
-            .rule = traits_of(method_, largest_job().objective, options_.max_rank)};
+            .rule = traits_of(method_, largest_job().objective, options_.max_rank),
+            .is_automatic = !method_};
   }
 
   std::shared_ptr<ModelState> model_of(const Factorization<T>* fit, const std::string& reasons,

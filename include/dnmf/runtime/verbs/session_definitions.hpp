@@ -34,8 +34,10 @@ class SessionState {
   template <Scalar T>
   void refit(OpenFitting<T>& fit) {
     seconds = 0;
-    if (numbering) numbering->refresh();
-    if (fit.loaded.is_borrowed) return fit.fitting->refit();
+    if (fit.loaded.is_borrowed) {
+      data.state().input.refresh();
+      return fit.fitting->refit();
+    }
     // The solver reads a copy, so that is made again, and a new fit starts from the old factors.
     const Index rank = task.options.rank;
     const auto present = [&](Axis axis) {
@@ -72,6 +74,11 @@ class SessionState {
           return axis == Axis::rows ? shape : shape.transposed();
         };
         if (!std::same_as<T, Held>) refuse(name, " is float", 8 * sizeof(Held), " in this session");
+        if (numbering && numbering->axis() == axis &&
+            a.shape().along(axis) != data.shape().along(axis)) {
+          refuse("preparing has dropped some numbered ", line_name(axis), "s, so this process's ",
+                 "own part of ", name, " has gaps: take ", name, " from the session's model");
+        }
         if (tall.shape() == needed) return;
         refuse("this process's part of ", name, " is ", upright(needed), ", not ",
                upright(tall.shape()));

@@ -197,7 +197,7 @@ class Automatic {
       place_ = std::ssize(schedule_.stages) - 2;
     }
     for (std::size_t r = 0; r < fits.size(); ++r) {
-      keep_within_cap(fits[r]);
+      make_room(fits[r], std::ssize(starts_));
       const Index rank = job_.runs[r].rank + schedule_.stages[place_ + 1].spare;
       starts_[r].given = Merging<T>{whole_, fits[r], beta()}.down_to(rank);
       if (standardised_) starts_[r].given = standardised_->converted(starts_[r].given, true);
@@ -207,16 +207,6 @@ class Automatic {
   void note(const Factorization<T>& fit) {
     prelude_.stopped = prelude_.stopped || fit.stop_reason == StopReason::stopped;
     if (stride_ == 1 && !standardised_) prelude_.bytes_read += fit.activity.bytes_read;
-  }
-
-  /// The next fit's plan counts on having the memory to itself.
-  void keep_within_cap(Factorization<T>& fit) const {
-    const Index lines =
-        tall_factor(fit, Axis::rows).shape().rows + tall_factor(fit, Axis::cols).shape().rows;
-    const Index bytes = std::ssize(starts_) * lines * padded(fit.w.cols(), sizeof(T)) * size_of<T>;
-    together(whole_.a.comm(), [&] {
-      if (bytes > std::max(fit.plan.spare_bytes / 2, 1_MiB)) set_aside(fit, fit.plan.scratch);
-    });
   }
 
   FittedMatrix<T> fitted(const RunSpec& run, const Factorization<T>& fit) const {
