@@ -249,10 +249,12 @@ TEST_CASE("a floor is a drop of the singular values to a flat stretch, and a slo
 }
 
 TEST_CASE("more runs are wanted only where they could change the answer") {
-  const auto close = [](const std::vector<double>& stabilities, Index runs, Index best) {
+  const auto close = [](const std::vector<double>& stabilities, Index runs, Index best,
+                        Index left_out = 0) {
     Evidence evidence;
     for (Index rank = 1; const double stability : stabilities) {
-      evidence.scores[rank] = {.rank = rank, .component_stability = {stability}, .runs = runs};
+      evidence.scores[rank] = {
+          .rank = rank, .component_stability = {stability}, .left_out = left_out, .runs = runs};
       ++rank;
     }
     const SelectOptions options{.max_rank = std::ssize(stabilities), .runs = runs};
@@ -268,6 +270,7 @@ TEST_CASE("more runs are wanted only where they could change the answer") {
   REQUIRE(close({1, 1, 0.7, -0.5}, 10, 3) == Ranks{3});
   REQUIRE(close({1, 1, 0.9, -0.9}, 4, 3) == Ranks{3});
   REQUIRE(close({1, 1, 0.98, -0.9}, 4, 3).empty());
+  REQUIRE(close({1, 1, 0.98, -0.9}, 10, 3, 5) == Ranks{3});
 }
 
 TEST_CASE("the published rule wants a stable rank whose columns fit significantly better") {

@@ -64,7 +64,7 @@ inline constexpr double firm_margin = 0.15;
 inline constexpr double loss_for_dissent = 1.5;
 /// A stability within so many standard errors of the threshold might fall on its other side.
 inline constexpr double settled_errors = 2.3;
-/// At this stability no run that counts dissents, and the rank is settled however few count.
+/// At this stability no run that counts dissents.
 inline constexpr double unanimous = 0.95;
 /// A rank that has needed more runs is stable only this far above the threshold, which is a
 /// standard error with the most runs. Ranks that are just below it are common, and one would often

@@ -184,7 +184,10 @@ class StabilityRule {
   /// that of a share of them. It is taken halfway to the threshold.
   double errors_from_threshold(Index rank) const {
     const RankScore& score = evidence_.scores.at(rank);
-    if (score.stability() >= std::max(tuning::unanimous, needed(rank)))
+    // The few best runs of a rank may agree by luck, unless the loss curve speaks for it too.
+    const bool is_telling =
+        4 * score.left_out <= score.runs || evidence_.bend(rank) >= tuning::elbow;
+    if (is_telling && score.stability() >= std::max(tuning::unanimous, needed(rank)))
       return tuning::settled_errors;
     const double halfway = (score.stability() + needed(rank)) / 2;
     const double share = std::clamp((1 - halfway) / tuning::loss_for_dissent, 0.01, 0.5);
