@@ -48,15 +48,11 @@ struct AddBound {
   ConstView strengths{};
 
   DNMF_HOST_DEVICE void operator()(Index i) const {
+    if (product == Product::linear) return add_to_products(i);
     const Index k = x.cols;
     for (Index j = 0; j < k; ++j) {
-      const double slope = slope_of(i, j);
-      if (product == Product::linear) {
-        double pull = common_slope - slope;
-        for (Index l = 0; has_rest && l < k; ++l) pull += rest(j, l) * x(i, l);
-        p(i, j) += pull;
-      } else if (product == Product::newton) {
-        p(i, j) -= slope;
+      if (product == Product::newton) {
+        p(i, j) -= slope_of(i, j);
         for (Index l = 0; l <= j; ++l) p(i, p.cols - triangle(k) + triangle(j) + l) += bound(j, l);
       } else {
         split(i, j);
@@ -65,6 +61,26 @@ struct AddBound {
   }
 
  private:
+  /// Each part is a loop of its own, which most jobs skip or can do in vectors.
+  DNMF_HOST_DEVICE void add_to_products(Index i) const {
+    using T = std::remove_cvref_t<decltype(*p.data)>;
+    const Index k = x.cols;
+    T* const to = p.row(i);
+    const T* const slopes = bound.row(k);
+    const auto common = static_cast<T>(common_slope);
+    if (pulls.cols > 0) {
+      const T *const pull = pulls.row(i), *const strength = strengths.data;
+      for (Index j = 0; j < k; ++j) to[j] += common - slopes[j] + pull[j] * strength[j];
+    } else {
+      for (Index j = 0; j < k; ++j) to[j] += common - slopes[j];
+    }
+    for (Index j = 0; has_rest && j < k; ++j) {
+      double pull = 0;
+      for (Index l = 0; l < k; ++l) pull += rest(j, l) * x(i, l);
+      to[j] += pull;
+    }
+  }
+
   DNMF_HOST_DEVICE double slope_of(Index i, Index j) const {
     return bound(x.cols, j) - (pulls.cols > 0 ? pulls(i, j) * strengths(0, j) : 0);
   }
