@@ -22,7 +22,8 @@ add_custom_target(dnmf_unit_tests)
 
 # dnmf_add_test(NAME SOURCES ... [LIBRARIES ...] [PROCESSES 1 3] [LABELS ...])
 # Builds test_NAME and registers it as NAME-npN for each process count. The sanitizers run the
-# first two counts. The sources are one unit, since the headers take longer than the tests.
+# first two counts, without the cases tagged [long]. The sources are one unit, since the headers
+# take longer than the tests.
 function(dnmf_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;PROCESSES;LABELS")
   add_executable(test_${name} ${arg_SOURCES})
@@ -33,8 +34,11 @@ function(dnmf_add_test name)
     set(arg_PROCESSES 1)
   endif()
   list(SUBLIST arg_PROCESSES 0 2 sanitized)
+  if(DNMF_SANITIZE)
+    set(left_out "~[long]~[.]")
+  endif()
   foreach(count IN LISTS arg_PROCESSES)
-    dnmf_add_mpi_test(${name} ${count} test_${name})
+    dnmf_add_mpi_test(${name} ${count} test_${name} ${left_out})
     set_property(TEST ${name}-np${count} PROPERTY LABELS ${arg_LABELS})
     if(count IN_LIST sanitized)
       set_property(TEST ${name}-np${count} APPEND PROPERTY LABELS sanitize)

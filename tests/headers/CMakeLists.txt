@@ -63,3 +63,5 @@ set_tests_properties(headers-a_missing_include_is_noticed PROPERTIES
 # Warnings in a template show only once it is instantiated, and some only once it is optimised.
 add_test(NAME headers-solver_under_clang
          COMMAND ${clang} -O2 -c ${PROJECT_SOURCE_DIR}/examples/first_factorisation.cpp)
+# ctest begins with the costliest tests.
+set_tests_properties(headers-each_alone headers-solver_under_clang PROPERTIES COST 70)

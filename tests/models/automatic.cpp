@@ -5,7 +5,7 @@
 
 namespace test::models {
 
-TEST_CASE("A tall fit begins on samples, which are the same in every layout") {
+TEST_CASE("A tall fit begins on samples, which are the same in every layout", "[long]") {
   const char* const loss = GENERATE("frobenius", "kl");
   const bool is_wide = GENERATE(false, true);
   const Matrix tall = planted(24'000, 20, 3, 1), a = is_wide ? transposed(tall) : tall;
@@ -61,7 +61,7 @@ TEST_CASE("One large row doesn't keep the others from being fitted") {
   CHECK(found(1, 1) == Approx(1).margin(0.01));
 }
 
-TEST_CASE("Every start ends with one component for each topic") {
+TEST_CASE("Every start ends with one component for each topic", "[long]") {
   // Six topics with words of their own, of which the first is common enough to draw a component.
   std::mt19937 random{1};
   Matrix a{12'000, 600};
@@ -87,7 +87,7 @@ TEST_CASE("A row's transform doesn't depend on the rows beside it") {
   CHECK(w(0, 1) == Approx(1).margin(0.09));
 }
 
-TEST_CASE("Progress is set against what the components can explain") {
+TEST_CASE("Progress is set against what the components can explain", "[long]") {
   // Each of k plain blocks has so few entries that its best component explains almost none of it.
   const Index size = 60'000, k = 4, each = 5;
   std::mt19937 random{1};

@@ -108,7 +108,8 @@ TEST_CASE("A cap that has room for a matrix, but not for its weights too, stream
   }
 }
 
-TEST_CASE("Observed entries predict the others, in a fit, a hold-out, a transform and a search") {
+TEST_CASE("Observed entries predict the others, in a fit, a hold-out, a transform and a search",
+          "[long]") {
   const char* const loss = GENERATE("frobenius", "kl");
   const auto peaked = [](const Matrix& x) {
     return tabulate(x.rows, x.cols, [&](Index i, Index j) { return std::pow(x(i, j), 4); });

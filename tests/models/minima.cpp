@@ -3,7 +3,7 @@
 
 namespace test::models {
 
-TEST_CASE("A class of one row in 500 gets its component, with a gap or without") {
+TEST_CASE("A class of one row in 500 gets its component, with a gap or without", "[long]") {
   const bool has_gap = GENERATE(false, true);
   const int seed = GENERATE(range(0, 3));
   const Matrix flat = random_matrix(5, 60, seed), noise = random_matrix(12'000, 60, 9);

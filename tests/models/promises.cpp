@@ -142,7 +142,7 @@ TEST_CASE("Each rank that a search keeps transforms its own rows to its W") {
   }
 }
 
-TEST_CASE("A stop at any stage of a large fit resumes to the unbroken one") {
+TEST_CASE("A stop at any stage of a large fit resumes to the unbroken one", "[long]") {
   const LabelledMatrix a = dense(planted(24'000, 20, 3, 1));
   const Settings settings = steps(3, 12).with({{"loss", GENERATE("frobenius", "kl")}});
   const Factors expected = factors_of(fit_of(a, settings));

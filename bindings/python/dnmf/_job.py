@@ -162,9 +162,9 @@ class Job:
         self._is_double = False
         return self._wrap(input_of(x, "the matrix", self._memory, "zero"), False)
 
-    def _rows_for_groups(self, path: bytes) -> Any:
+    def _rows_for_groups(self, path: Any) -> Any:
         """The file's row labels, if the groups have labels too. Those become text, to match."""
-        groups = self._matrices.get("groups")
+        groups: Any = self._matrices.get("groups")
         if not is_instance(groups, "pandas", "Series"):
             return None
         import pandas as pd

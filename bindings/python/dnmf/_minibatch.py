@@ -113,7 +113,8 @@ class MiniBatchNMF(decomposition.MiniBatchNMF):  # type: ignore[misc]
         """Learns X afresh, and returns W. With `init="custom"`, W and H are the start."""
         whole = self._whole()
         W = whole.fit_transform(validate_data(self, X, dtype=FLOATS, **ACCEPTED), W=W, H=H)
-        for name in ("components_", "n_components_", "n_iter_", "reconstruction_err_"):
+        self.components_: Any = whole.components_
+        for name in ("n_components_", "n_iter_", "reconstruction_err_"):
             setattr(self, name, getattr(whole, name))
         self.n_steps_ = self.n_iter_
         self._stream: _Stream | None = None
@@ -129,7 +130,7 @@ class MiniBatchNMF(decomposition.MiniBatchNMF):  # type: ignore[misc]
         """
         whole, is_fitted = self._whole(), hasattr(self, "components_")
         X = validate_data(self, X, reset=not is_fitted, dtype=FLOATS, **ACCEPTED)
-        if is_fitted and not np.array_equal(self.components_, getattr(self, "_learnt", None)):
+        if is_fitted and not np.array_equal(self.components_, getattr(self, "_learnt", ())):
             self._stream = self._past = None
         stream = getattr(self, "_stream", None) or self._opened(whole, X, H)
         if self._shaping(whole, X) != getattr(self, "_shaped_by", None):

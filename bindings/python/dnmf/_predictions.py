@@ -62,7 +62,7 @@ class Lines:
 
     def are_all_among(self, keys: Any) -> bool:
         try:
-            found = self.find(keys, tells=False) if len(keys) >= self.size else []
+            found: Any = self.find(keys, tells=False) if len(keys) >= self.size else []
         except LookupError:
             return False
         return len(set(found) - {UNKNOWN}) == self.size

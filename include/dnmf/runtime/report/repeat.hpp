@@ -126,7 +126,8 @@ class CommandWriter {
     for (const auto& [name, value] : values.items()) {
       const Setting* const row = find_setting(name, verb);
       if (row == nullptr || !row->is_for(verb) || value.is_null() || name == "device") continue;
-      const bool is_needed = std::ranges::count(named, name) > 0 && value != "";
+      const bool is_blank = value.is_string() && value.get<std::string>().empty();
+      const bool is_needed = std::ranges::count(named, name) > 0 && !is_blank;
       if (value == json_of(defaults, name) && !is_needed) continue;
       std::string flag = name == "rank" || name == "ranks" ? "-k" : "--" + name;
       std::ranges::replace(flag, '_', '-');
